@@ -1,0 +1,89 @@
+"""The kinds of equilibrium, and what one agent can earn by deviating under each.
+
+Joint actions are flat here: *cell* k of `A = prod(num_actions)` is `np.unravel_index(k, num_actions)`.
+"""
+
+from enum import IntEnum
+
+from drmg.support import checks
+from drmg.support.arrays import FloatArray, IntArray
+from drmg.support.jit import inner
+
+
+class Equilibrium(IntEnum):
+    """Pass `int(member)` to compiled code: Numba is slow to type an enum argument."""
+
+    NASH = 0
+    CE = 1
+    CCE = 2
+    TEAM = 3
+
+    @classmethod
+    def parse(cls, name: str) -> "Equilibrium":
+        """The member called "nash", "ce", "cce" or "team", in any letter case."""
+        name = name.lower() if isinstance(name, str) else name
+        return cls[checks.choice("equilibrium", name, (member.name.lower() for member in cls)).upper()]
+
+
+@inner
+def stride(num_actions: IntArray, agent: int) -> int:
+    """How many cells apart two neighbouring actions of `agent` are."""
+    cells = 1
+    for later in range(agent + 1, len(num_actions)):
+        cells *= num_actions[later]
+    return cells
+
+
+@inner
+def expectation(payoffs: FloatArray, joint: FloatArray) -> float:
+    """Average one agent's payoffs, Eq. (10). Cells that are never played are not read. (A,), (A,) -> ()."""
+    total = 0.0
+    for cell in range(len(joint)):
+        if joint[cell] > 0:
+            total += joint[cell] * payoffs[cell]
+    return total
+
+
+@inner
+def deviation_value(
+    payoffs: FloatArray, joint: FloatArray, num_actions: IntArray, agent: int, equilibrium: int, scratch: FloatArray
+) -> float:
+    """The most that `agent` earns by deviating from `joint`. payoffs, joint, scratch: (A,).
+
+    But for a team, it reads only the cells that the agent can reach from a played one by changing its own action.
+    """
+    if equilibrium == Equilibrium.TEAM:
+        return _largest(payoffs, len(payoffs))
+    own, apart = num_actions[agent], stride(num_actions, agent)
+    if equilibrium != Equilibrium.CE:
+        return _best_reply(payoffs, joint, own, apart, 0, own, scratch)
+    total = 0.0
+    for recommended in range(own):
+        total += _best_reply(payoffs, joint, own, apart, recommended, recommended + 1, scratch)
+    return total
+
+
+@inner
+def _best_reply(
+    payoffs: FloatArray, joint: FloatArray, own: int, apart: int, first: int, stop: int, totals: FloatArray
+) -> float:
+    """The best single replacement for the recommendations `first` to `stop`, weighted by their probability."""
+    for action in range(own):
+        totals[action] = 0.0
+    for block in range(0, len(joint), own * apart):
+        for others in range(block, block + apart):
+            mass = 0.0
+            for recommended in range(first, stop):
+                mass += joint[others + recommended * apart]
+            if mass > 0:
+                for action in range(own):
+                    totals[action] += mass * payoffs[others + action * apart]
+    return _largest(totals, own)
+
+
+@inner
+def _largest(values: FloatArray, count: int) -> float:
+    best = values[0]
+    for index in range(1, count):
+        best = max(best, values[index])
+    return best

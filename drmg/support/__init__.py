@@ -1,0 +1,1 @@
+"""Plumbing with no game theory in it: compilation, checks, seeds, threads and files."""

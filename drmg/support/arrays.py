@@ -1,0 +1,39 @@
+"""Array types, and the base of the objects that hold arrays and never change."""
+
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray: TypeAlias = NDArray[np.float64]
+IntArray: TypeAlias = NDArray[np.int64]
+BoolArray: TypeAlias = NDArray[np.bool_]
+
+Value = TypeVar("Value")
+
+
+def freeze(value: Value) -> Value:
+    """Make an array, or the arrays in a tuple, read-only in place."""
+    if isinstance(value, np.ndarray):
+        value.setflags(write=False)
+    elif isinstance(value, tuple):
+        for item in value:
+            freeze(item)
+    return value
+
+
+class Immutable:
+    """Refuses assignment, and keeps its arrays read-only, also after pickling."""
+
+    def _set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            self.__dict__[name] = freeze(value)
+
+    def __post_init__(self) -> None:
+        self._set(**self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a {type(self).__name__} is immutable: cannot set {name!r}")

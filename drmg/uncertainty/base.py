@@ -1,0 +1,91 @@
+"""What every uncertainty set shares. A set itself is a name and one function, `worst_case`."""
+
+import copy
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.support import checks
+from drmg.support.arrays import FloatArray, Immutable
+
+
+class UncertaintySet(Immutable):
+    """A ball of distributions around each row of a game.
+
+    Args:
+        radius: A number, or a 2-D array that broadcasts to `(H, S)`.
+    """
+
+    #: How the command line and stored files spell the set.
+    name: ClassVar[str]
+    max_radius: ClassVar[float] = math.inf
+    #: Whether the ball holds outcomes of probability 0, so that the adversary can send mass to the floor.
+    leaves_support: bool = False
+    #: Numbers, beside the radius, that `worst_case` needs.
+    table: FloatArray = np.empty(0)
+    radius: float | FloatArray
+
+    def __init__(self, radius: ArrayLike) -> None:
+        self._set(radius=self._checked_radius(radius))
+
+    @staticmethod
+    def worst_case(
+        p: FloatArray, x: FloatArray, floor: float, radius: float, table: FloatArray, q: FloatArray
+    ) -> float:
+        """The smallest expectation in the ball around one row of k outcomes. It is compiled like `jit.inner`.
+
+        Args:
+            p: `(k,)`, positive, summing to 1.
+            x: `(k,)`, what each outcome is worth, in ascending order.
+            floor: What the worst place that mass can be sent is worth: at most `x[0]`, and equal to it unless the set
+                `leaves_support`.
+            radius: Positive.
+            table: The set's `table`.
+            q: `(k + 1,)`, to be filled with the worst distribution; the last entry is the mass sent to the floor.
+        """
+        raise NotImplementedError
+
+    def with_radius(self, radius: ArrayLike) -> Self:
+        """The same kind of set with another radius."""
+        other = copy.copy(self)
+        other._set(radius=self._checked_radius(radius))
+        return other
+
+    def radii(self, horizon: int, num_states: int) -> FloatArray:
+        """The radius at every step and state, `(H, S)`."""
+        try:
+            return np.broadcast_to(self.radius, (horizon, num_states))
+        except ValueError:
+            shape, target = np.shape(self.radius), (horizon, num_states)
+            raise ValueError(f"a radius of shape {shape} does not broadcast to (horizon, states) = {target}") from None
+
+    def _checked_radius(self, radius: ArrayLike) -> float | FloatArray:
+        name = f"{type(self).__name__} radius"
+        array = np.array(checks.finite(name, radius))
+        if array.ndim not in (0, 2) or array.size == 0:
+            raise ValueError(f"{name} must be a number or a 2-D array (steps, states), not of shape {array.shape}")
+        bad = (array < 0) | (array > self.max_radius)
+        if bad.any():
+            index = checks.first(bad)
+            raise ValueError(f"{name}{list(index) or ''} is {array[index]:g}; it must be in [0, {self.max_radius:g}]")
+        return array if array.ndim else float(array)
+
+    def __eq__(self, other: Any) -> bool:
+        return (
+            type(other) is type(self)
+            and vars(self).keys() == vars(other).keys()
+            and all(np.array_equal(value, vars(other)[key]) for key, value in vars(self).items())
+        )
+
+    def __hash__(self) -> int:
+        return hash((type(self), np.shape(self.radius), float(np.max(self.radius))))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._radius_text()})"
+
+    def _radius_text(self) -> str:
+        if isinstance(self.radius, float):
+            return repr(self.radius)
+        return f"<array {self.radius.shape} up to {self.radius.max():g}>"
