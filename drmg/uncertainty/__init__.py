@@ -1,6 +1,13 @@
-"""Uncertainty sets: worst cases over one ball."""
+"""Uncertainty sets: worst cases over one ball. Importing a set here is all that it takes to add it."""
 
-from drmg.uncertainty.base import UncertaintySet
-from drmg.uncertainty.tv import TV
+import inspect as _inspect
+import typing as _typing
 
-__all__ = ["TV", "UncertaintySet"]
+from drmg.uncertainty.base import UncertaintySet as UncertaintySet
+from drmg.uncertainty.kl import KL as KL
+from drmg.uncertainty.text import as_sets as as_sets
+from drmg.uncertainty.text import parse_uncertainty as parse_uncertainty
+from drmg.uncertainty.tv import TV as TV
+
+if not _typing.TYPE_CHECKING:  # Type checkers read `X as X` above, and cannot read a computed list.
+    __all__ = [name for name, value in globals().items() if name[0] != "_" and not _inspect.ismodule(value)]

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, Immutable
+
+#: Every kind of set, by each of its names.
+KINDS: dict[str, type["UncertaintySet"]] = {}
 
 
 class UncertaintySet(Immutable):
@@ -20,12 +24,22 @@ class UncertaintySet(Immutable):
 
     #: How the command line and stored files spell the set.
     name: ClassVar[str]
+    #: Further names, each with the arguments that it stands for.
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    #: The attributes that a record holds beside name and radius. A set that has any cannot be written as a text.
+    stored: ClassVar[tuple[str, ...]] = ()
     max_radius: ClassVar[float] = math.inf
     #: Whether the ball holds outcomes of probability 0, so that the adversary can send mass to the floor.
     leaves_support: bool = False
     #: Numbers, beside the radius, that `worst_case` needs.
     table: FloatArray = np.empty(0)
     radius: float | FloatArray
+
+    def __init_subclass__(cls) -> None:
+        for name in (cls.name, *cls.variants) if "name" in vars(cls) else ():
+            if KINDS.get(name, cls).__module__ != cls.__module__:
+                raise ValueError(f"the name {name!r} belongs to {KINDS[name].__name__}")
+            KINDS[name] = cls
 
     def __init__(self, radius: ArrayLike) -> None:
         self._set(radius=self._checked_radius(radius))
@@ -61,6 +75,31 @@ class UncertaintySet(Immutable):
             shape, target = np.shape(self.radius), (horizon, num_states)
             raise ValueError(f"a radius of shape {shape} does not broadcast to (horizon, states) = {target}") from None
 
+    def to_record(self) -> dict[str, Any]:
+        """The set as a flat dict of texts, numbers and float arrays, from which `from_record` rebuilds it."""
+        if KINDS.get(self._spelling()) is not type(self):
+            raise ValueError(f"a {type(self).__name__} cannot be stored: its class needs a `name` of its own")
+        return {"name": self._spelling(), **{key: getattr(self, key) for key in ("radius", *self.stored)}}
+
+    @staticmethod
+    def from_record(record: Mapping[str, Any]) -> "UncertaintySet":
+        """Check what `to_record` gave, and rebuild the set."""
+        if not isinstance(record, Mapping):
+            raise ValueError(f"the record of an uncertainty set must be a dict, not {record!r}")
+        name = checks.choice("uncertainty set", record.get("name"), sorted(KINDS))
+        keys = ["name", "radius", *KINDS[name].stored]
+        if record.keys() != set(keys):
+            raise ValueError(f"the record of a {name} set must hold {keys}, not {list(record)}")
+        return KINDS[name]._rebuild(record)
+
+    @classmethod
+    def _rebuild(cls, record: Mapping[str, Any]) -> Self:
+        stored = {key: record[key] for key in cls.stored}
+        return cls(radius=record["radius"], **cls.variants.get(record["name"], {}), **stored)
+
+    def _spelling(self) -> str:
+        return getattr(self, "name", type(self).__name__)
+
     def _checked_radius(self, radius: ArrayLike) -> float | FloatArray:
         name = f"{type(self).__name__} radius"
         array = np.array(checks.finite(name, radius))
@@ -81,6 +120,9 @@ class UncertaintySet(Immutable):
 
     def __hash__(self) -> int:
         return hash((type(self), np.shape(self.radius), float(np.max(self.radius))))
+
+    def __str__(self) -> str:
+        return repr(self) if self.stored else f"{self._spelling()}:{self._radius_text()}"
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._radius_text()})"

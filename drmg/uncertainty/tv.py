@@ -1,5 +1,7 @@
 """The total variation ball."""
 
+from types import MappingProxyType
+
 from numpy.typing import ArrayLike
 
 from drmg.support import checks
@@ -16,6 +18,7 @@ class TV(UncertaintySet):
     """
 
     name = "tv"
+    variants = MappingProxyType({"tv-nominal": {"support": "nominal"}})
 
     def __init__(self, radius: ArrayLike, support: str = "full") -> None:
         super().__init__(radius)
@@ -34,6 +37,9 @@ class TV(UncertaintySet):
             excess += q[outcome] * (x[outcome] - floor)
         q[len(p)] = moved
         return floor + excess
+
+    def _spelling(self) -> str:
+        return self.name if self.leaves_support else "tv-nominal"
 
     def __repr__(self) -> str:
         return super().__repr__() if self.leaves_support else f"TV({self._radius_text()}, support='nominal')"
