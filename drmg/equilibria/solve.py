@@ -1,0 +1,131 @@
+"""Solve one-shot games: each method's answer is checked, and what fails goes on to the next."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.equilibria.barrier import follow_barrier
+from drmg.equilibria.concepts import Equilibrium
+from drmg.equilibria.easy import MAX_TABLEAU, solve_easy_games
+from drmg.equilibria.lemke_howson import solve_bimatrix_games
+from drmg.equilibria.precise import solve_precisely
+from drmg.support import checks
+from drmg.support.arrays import BoolArray, FloatArray, IntArray
+
+#: The most payoffs in one game, of all agents together.
+MAX_PAYOFFS = 10_000_000
+#: For a mixed Nash equilibrium: the most actions of all agents together, and the most payoffs.
+MAX_NASH_ACTIONS = 400
+MAX_NASH_PAYOFFS = 1_000_000
+
+
+def solve_matrix_game(payoffs: ArrayLike, equilibrium: str = "cce") -> FloatArray:
+    """Find an equilibrium of a one-shot game.
+
+    No agent gains more than 1e-9 of its payoff range by deviating from the answer. No exact CE or CCE has a payoff sum
+    above the answer's by more than 1e-8 of the widest payoff range. Both are checked before it is returned.
+
+    Args:
+        payoffs: Shape `(n, *A)`: the agent, then one axis of actions per agent. At most 20 agents and 10 million
+            numbers.
+        equilibrium: `"cce"` or `"ce"` for the one with the largest payoff sum. `"nash"` for the pure equilibrium with
+            the largest sum, or else a mixed one. `"team"` for the best joint action of agents that share their payoffs.
+
+    Returns:
+        The probability of each joint action, shape `A`.
+
+    Raises:
+        ValueError: On bad input, or if no pure equilibrium settles a game that is too large to mix in. The limits are
+            4 million for constraints times joint actions (CE, CCE), and 400 actions and a million payoffs (Nash).
+        RuntimeError: If no method's answer passes the checks.
+    """
+    concept = Equilibrium.parse(equilibrium)
+    table = _checked_payoffs(payoffs)
+    if concept == Equilibrium.TEAM and (differs := table != table[0]).any():
+        agent, *actions = index = checks.first(differs)
+        raise ValueError(
+            f"a team shares its payoffs, but at actions {actions} agent {agent} gets {table[index]} "
+            f"and agent 0 gets {table[0][index[1:]]}"
+        )
+    # A power of two changes no digit, and keeps ranges and their reciprocals finite.
+    flat = np.ldexp(table, -math.frexp(np.abs(table).max())[1], order="C").reshape(1, len(table), -1)
+    joint = np.empty((1, flat.shape[2]))
+    num_actions = np.array(table.shape[1:], np.int64)
+    solve_games(flat, num_actions, int(concept), np.zeros(joint.shape, np.int64), np.ones(1, np.bool_), joint)
+    return joint.reshape(table.shape[1:])
+
+
+def solve_games(
+    payoffs: FloatArray,
+    num_actions: IntArray,
+    equilibrium: int,
+    visits: IntArray,
+    pending: BoolArray,
+    joint: FloatArray,
+) -> None:
+    """Solve a batch of games as `solve_matrix_game` does, without checking the arguments.
+
+    A state's answer depends on its own payoffs and visits alone. All arrays are C-contiguous and writable.
+    Ctrl-C is heard within about a second if the batch has at most 100,000 cells, or one game.
+
+    Args:
+        payoffs: Shape `(S, n, A)`, with flat joint actions.
+        num_actions: Shape `(n,)`.
+        equilibrium: The value of an `Equilibrium`. A team plays the cell with the largest payoff sum.
+        visits: Shape `(S, A)`. Of equally good pure answers the least visited is taken, then the first.
+        pending: Shape `(S,)`. Only these states are solved, and their flags are cleared.
+        joint: Shape `(S, A)`. Receives the answers.
+    """
+    if solve_easy_games(payoffs, num_actions, equilibrium, visits, pending, joint) == 0:
+        return
+    _check_size(num_actions.tolist(), equilibrium)
+    nash = equilibrium == Equilibrium.NASH
+    if nash and len(num_actions) == 2:
+        solve_bimatrix_games(payoffs, num_actions, equilibrium, pending, joint)
+    for state in pending.nonzero()[0]:
+        game = payoffs[state]
+        if not math.isfinite(len(game) * (float(game.max()) - float(game.min()))):
+            raise ValueError(f"payoffs from {game.min()} to {game.max()} are too large to add up, or are not numbers")
+        if nash:
+            solved = follow_barrier(game, num_actions, joint[state])
+        else:
+            solved = solve_precisely(game, num_actions, equilibrium, visits[state], joint[state])
+        if not solved:
+            raise RuntimeError(
+                f"found no {Equilibrium(equilibrium).name} equilibrium that passes the checks, in the game with "
+                f"payoffs {np.array2string(game.reshape(-1, *num_actions), separator=', ', floatmode='unique')}"
+            )
+        pending[state] = False
+
+
+def _checked_payoffs(payoffs: ArrayLike) -> FloatArray:
+    table = checks.floats("payoffs", payoffs)
+    if table.ndim < 2 or len(table) != table.ndim - 1 or table.size == 0:
+        raise ValueError(
+            f"payoffs must have shape (n, *A), with an axis of at least one action for each of n agents, "
+            f"not {table.shape}"
+        )
+    checks.integer("the number of agents", len(table), 1, checks.MAX_AGENTS)
+    if table.size > MAX_PAYOFFS:
+        raise ValueError(f"payoffs of shape {table.shape} are {table.size:,} numbers; the limit is {MAX_PAYOFFS:,}")
+    return checks.finite("payoffs", table)
+
+
+def _check_size(num_actions: list[int], equilibrium: int) -> None:
+    """Refuse a game that is too large for anything but the scan for pure equilibria."""
+    cells = math.prod(num_actions)
+    if equilibrium == Equilibrium.NASH:
+        sizes = [
+            ("actions", sum(num_actions), MAX_NASH_ACTIONS),
+            ("payoffs", len(num_actions) * cells, MAX_NASH_PAYOFFS),
+        ]
+    else:
+        constraints = sum(own * (own - 1) if equilibrium == Equilibrium.CE else own for own in num_actions)
+        sizes = [("constraints times joint actions", constraints * cells, MAX_TABLEAU)]
+    for what, size, limit in sizes:
+        if size > limit:
+            raise ValueError(
+                f"a game with actions {tuple(num_actions)} that no pure equilibrium settles is too large for "
+                f"{Equilibrium(equilibrium).name.lower()!r}: it has {size:,} {what}, and the limit is {limit:,}"
+            )
