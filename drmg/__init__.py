@@ -1,1 +1,30 @@
-"""Distributionally robust Markov games."""
+"""Distributionally robust Markov games: exact gaps, robust equilibria and certified online learning."""
+
+from drmg import envs, uncertainty
+from drmg.envs import GameEnv, make
+from drmg.equilibria import solve_matrix_game
+from drmg.game import Game, GameSpec, Outcomes, Policy
+from drmg.loading import load
+from drmg.planning import Evaluation, Solution, evaluate, solve
+from drmg.support.threads import thread_limit
+from drmg.uncertainty import *  # noqa: F403  (so that a new set needs no line here)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Evaluation",
+    "Game",
+    "GameEnv",
+    "GameSpec",
+    "Outcomes",
+    "Policy",
+    "Solution",
+    "envs",
+    "evaluate",
+    "load",
+    "make",
+    "solve",
+    "solve_matrix_game",
+    "thread_limit",
+]
+__all__ += uncertainty.__all__  # type: ignore[attr-defined]

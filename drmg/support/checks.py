@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drmg.support.arrays import BoolArray, FloatArray
+from drmg.support.arrays import BoolArray, FloatArray, IntArray
 
 #: How far probabilities may sum from 1 before they are refused. It admits float32; what passes is normalised.
 SUM_TOLERANCE = 1e-6
@@ -108,3 +108,41 @@ def table_size(what: str, *sizes: int) -> None:
     cells = math.prod(sizes)
     if cells > MAX_CELLS:
         raise ValueError(f"{what} is {' x '.join(map(str, sizes))} = {cells:,} numbers; the limit is {MAX_CELLS:,}")
+
+
+def indices(name: str, value: ArrayLike, stop: float = math.inf) -> IntArray:
+    """Return `value` as an int64 array with entries from 0 to `stop - 1`."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "iu":
+        if array.dtype.kind == "b":
+            raise ValueError(f"{name} must hold numbers, not True and False; np.flatnonzero converts a mask")
+        array = finite(name, array)
+    bad = (array < 0) | (array >= min(stop, 2**62))
+    if array.dtype.kind == "f":
+        bad |= array != np.round(array)
+    if bad.any():
+        index = first(bad)
+        limits = "of at least 0" if stop == math.inf else f"from 0 to {stop - 1}"
+        raise ValueError(f"{name}{list(index) or ''} is {array[index]}, not an integer {limits}")
+    return array.astype(np.int64, copy=False)
+
+
+def flags(name: str, value: ArrayLike) -> BoolArray:
+    """Return an array of True and False, or of 1 and 0, as booleans."""
+    array = np.asarray(value)
+    return array if array.dtype == bool else indices(name, array, 2).astype(bool)
+
+
+def action_counts(num_actions: Iterable[int]) -> tuple[int, ...]:
+    """Return one positive action count per agent."""
+    counts = tuple(integer(f"the action count of agent {agent}", count, 1) for agent, count in enumerate(num_actions))
+    integer("the number of agents", len(counts), 1, MAX_AGENTS)
+    return counts
+
+
+def states(name: str, value: Iterable[int], num_states: int) -> tuple[int, ...]:
+    """Return a collection of states in ascending order, without repeats."""
+    array = indices(name, list(value) if isinstance(value, Iterable) else value, num_states)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a list of states, not {value!r}")
+    return tuple(np.unique(array).tolist())

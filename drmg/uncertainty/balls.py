@@ -47,7 +47,10 @@ def worst_case(
     """`UncertaintySet.worst_case` of one agent's set, with the same arguments, but for any radius."""
     if radius > 0:
         table = balls.table[balls.table_start[agent] : balls.table_start[agent + 1]]
-        return _call(balls.function[agent], p, x, floor, radius, table, q[: len(p) + 1])
+        value = _call(balls.function[agent], p, x, floor, radius, table, q[: len(p) + 1])
+        if value != value:
+            raise ValueError("an uncertainty set found no worst case: a probability or radius is beyond its limits")
+        return value
     return _nominal_case(p, x, q)
 
 

@@ -1,0 +1,131 @@
+"""Any game as a PettingZoo environment."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from functools import cached_property
+from operator import index
+from typing import Any, NoReturn
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from drmg.envs import rendering
+from drmg.envs.sampler import Sampler
+from drmg.game import Game, GameSpec
+from drmg.game.facts import facts_of
+from drmg.game.observations import ENCODINGS, OneHot
+from drmg.support import checks
+from drmg.support.seeding import Stream, generator
+
+
+class GameEnv(ParallelEnv[str, Any, Any]):
+    """Plays a game's nominal kernel. Every agent sees the step and the state, and the horizon terminates the episode.
+
+    Args:
+        game: The game.
+        observation: "one-hot", a float32 Box of the state's one-hot (S places) and then the step's (H + 1 places); or
+            "index", `Discrete((H + 1) * S)` with value `step * S + state`.
+        render_mode: None, "ansi", "rgb_array", or "human", which prints the "ansi" text.
+
+    Attributes:
+        game: The nominal game, for evaluators only.
+        current_step: How many steps this episode has had.
+        current_state: The state now.
+        np_random: The generator of the episodes, made in `reset`.
+        sampler: Draws the outcomes. A kernel wrapper replaces it during its own `step`.
+    """
+
+    agents: list[str]
+    np_random: np.random.Generator
+
+    def __init__(self, game: Game, observation: str = "one-hot", render_mode: str | None = None) -> None:
+        if not isinstance(game, Game):
+            raise ValueError(f"game must be a drmg.Game, not a {type(game).__name__}")
+        self.metadata = {"name": type(self).__name__, "render_modes": list(rendering.MODES), "render_fps": 2}
+        self.render_mode = None if render_mode is None else checks.choice("render_mode", render_mode, rendering.MODES)
+        self.game, self.sampler = game, Sampler(game)
+        self.encoding = ENCODINGS[checks.choice("observation", observation, ENCODINGS)](game.horizon, game.num_states)
+        self._state_encoding = OneHot(game.horizon, game.num_states)
+        self.possible_agents, self.agents = list(game.agents), []
+        self._seats = tuple(zip(game.agents, game.num_actions, strict=True))
+        self.action_spaces = {agent: spaces.Discrete(count) for agent, count in self._seats}
+        self.observation_spaces = {agent: self.encoding.space() for agent in game.agents}
+        self.state_space = self._state_encoding.space()
+        self._starts = np.flatnonzero(game.initial).tolist()
+        self._start_thresholds = np.cumsum(game.initial[self._starts])[:-1].tolist()
+        self._no, self._yes = dict.fromkeys(game.agents, False), dict.fromkeys(game.agents, True)
+        self.current_step, self.current_state = 0, self._starts[0]
+
+    @cached_property
+    def game_spec(self) -> GameSpec:
+        """All that a learner may know."""
+        return GameSpec(read_state=self.encoding, **facts_of(self.game))
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        """The same for every agent."""
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        """`Discrete(A_i)`."""
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        """Start an episode. Without a seed the stream of episodes continues. `options` are ignored."""
+        # Not in __init__: copies of an unseeded env would all play the same episodes.
+        if seed is not None or not hasattr(self, "np_random"):
+            self.np_random = generator(seed, Stream.ENV)
+        start = bisect_right(self._start_thresholds, self.np_random.random()) if self._start_thresholds else 0
+        self.agents = self.possible_agents.copy()
+        return self._enter(0, self._starts[start])
+
+    def step(
+        self, actions: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]:
+        """Play one action per agent. Each agent's info holds the new `step` and `state`."""
+        if not self.agents:
+            raise RuntimeError("no episode is running: call reset() first")
+        cell = 0
+        try:
+            for agent, count in self._seats:
+                action = index(actions[agent])
+                if not 0 <= action < count or len(actions) != len(self._seats):
+                    self._refuse(actions)
+                cell = cell * count + action
+        except (LookupError, TypeError):
+            self._refuse(actions)
+        step = self.current_step
+        state, rewards, ends = self.sampler.draw(step, self.current_state, cell, self.np_random.random())
+        terminations = self._no
+        if ends or step + 1 == self.game.horizon:
+            self.agents, terminations = [], self._yes
+        observations, infos = self._enter(step + 1, state)
+        return observations, rewards.copy(), terminations.copy(), self._no.copy(), infos
+
+    def _enter(self, step: int, state: int) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        self.current_step, self.current_state = step, state
+        observations, infos, encode = {}, {}, self.encoding.encode
+        for agent in self._no:
+            observations[agent] = encode(step, state)
+            infos[agent] = {"step": step, "state": state}
+        if self.render_mode == "human":
+            self.render()
+        return observations, infos
+
+    def _refuse(self, actions: Any) -> NoReturn:
+        if isinstance(actions, Mapping) and set(actions) == set(self.possible_agents):
+            for agent, count in self._seats:
+                action = actions[agent]
+                action = action[()] if isinstance(action, np.ndarray) else action
+                checks.integer(f"the action of {agent}", action, 0, count - 1)
+        raise ValueError(f"actions must be a dict with the keys {self.possible_agents}, not {actions!r}") from None
+
+    def state(self) -> np.ndarray:
+        """The one-hot observation, whichever kind the agents get."""
+        return self._state_encoding.encode(self.current_step, self.current_state)
+
+    def render(self) -> np.ndarray | str | None:
+        """The current step and state, as `render_mode` says."""
+        return rendering.render(self)

@@ -1,0 +1,1 @@
+"""The built-in games, one module each. `drmg.envs.registry` names them."""

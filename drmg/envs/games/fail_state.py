@@ -1,0 +1,79 @@
+"""Random games with a fail state, the paper's Assumption 1."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from drmg.envs.game_env import GameEnv
+from drmg.envs.games.parameters import action_counts, outcome_grid
+from drmg.game import Game
+from drmg.game.game import Uncertainty
+from drmg.support import checks
+from drmg.support.seeding import game_generator
+
+
+class FailState(GameEnv):
+    """A random game in which better pay comes with more risk of failing for good.
+
+    ## States
+
+    Play starts in state 0. The last state is the fail state, which is never left.
+
+    ## Actions
+
+    At each step, each state and joint action has its own chance of failing, drawn from 0.1, 0.2, ..., 0.8. Otherwise it
+    leads to one of two random live states, the first with a share between 0.3 and 0.7.
+
+    ## Rewards
+
+    In a live state an agent earns `0.9 * chance / 0.8`, plus a fixed amount below 0.1. The fail state pays 0.
+
+    ## Uncertainty
+
+    Any set. The adversary makes failing likelier, which changes how much risk is worth taking.
+
+    Args:
+        agents: The number of agents.
+        actions: The number of actions, for all or per agent.
+        states: The number of states, with the fail state.
+        horizon: The number of steps.
+        uncertainty: A set, or one per agent.
+        game_seed: Draws the game.
+    """
+
+    def __init__(
+        self,
+        agents: int = 2,
+        actions: int | Sequence[int] = 3,
+        states: int = 6,
+        horizon: int = 5,
+        uncertainty: Uncertainty = "tv:0.2",
+        game_seed: int = 0,
+        **env_options: Any,
+    ) -> None:
+        sizes = checks.integer("horizon", horizon, 1), checks.integer("states", states, 2)
+        game = _draw(*sizes, action_counts(agents, actions), game_generator(game_seed))
+        super().__init__(game.with_uncertainty(uncertainty), **env_options)
+
+
+def _draw(horizon: int, states: int, num_actions: tuple[int, ...], random: np.random.RandomState) -> Game:
+    step, state, *actions, _ = outcome_grid(horizon, states, *num_actions, 3)
+    fail = states - 1
+    live = state[::3] != fail
+    rows = len(live)
+
+    chance = np.where(live, random.randint(1, 9, rows) / 10, 1.0)
+    share = random.uniform(0.3, 0.7, rows)
+    first = random.randint(fail, size=rows)
+    second = (first + 1 + random.randint(max(fail - 1, 1), size=rows)) % fail
+    rewards = live[:, None] * (0.9 * chance[:, None] / 0.8 + random.uniform(0, 0.1, (rows, len(num_actions))))
+    return Game.from_outcomes(
+        step=step,
+        state=state,
+        actions=np.stack(actions, axis=1),
+        probability=np.stack([(1 - chance) * share, (1 - chance) * (1 - share), chance], axis=1).ravel(),
+        next_state=np.stack([first, second, np.full(rows, fail)], axis=1).ravel(),
+        rewards=np.repeat(rewards, 3, axis=0),
+        horizon=horizon,
+    )

@@ -1,0 +1,51 @@
+"""The built-in games by id, for `drmg.make` and for the registries of PettingZoo and Gymnasium."""
+
+import inspect
+import pkgutil
+from functools import partial
+from typing import Any
+
+import pettingzoo
+from pettingzoo.utils import parallel_to_aec
+
+from drmg.envs.game_env import GameEnv
+from drmg.support import checks
+
+GAMES = {
+    "drmg/FailState-v0": "drmg.envs.games.fail_state:FailState",
+    "drmg/InitialShock-v0": "drmg.envs.games.initial_shock:InitialShock",
+    "drmg/CorruptedBandit-v0": "drmg.envs.games.corrupted_bandit:CorruptedBandit",
+}
+
+
+def make(id: str, **options: Any) -> GameEnv:
+    """A built-in game as a `ParallelEnv`. `drmg list` shows the ids, and each game's `options`.
+
+    Every game also takes `observation` and `render_mode`, as `GameEnv` does.
+    """
+    known = [*game_options(id), "observation", "render_mode"]
+    for name in options:
+        checks.choice(f"option of {id}:", name, known)
+    return env_class(id)(**options)
+
+
+def env_class(id: str) -> type[GameEnv]:
+    """The class behind an id."""
+    return pkgutil.resolve_name(GAMES[checks.choice("id", id, GAMES)])
+
+
+def game_options(id: str) -> dict[str, Any]:
+    """The parameters of a built-in game, with their defaults."""
+    parameters = inspect.signature(env_class(id)).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+
+
+def _make_aec(id: str, **options: Any) -> Any:
+    return parallel_to_aec(make(id, **options))
+
+
+def register() -> None:
+    """Enter every id into the registries."""
+    for id in GAMES:
+        pettingzoo.register("parallel", id, partial(make, id))
+        pettingzoo.register("aec", id, partial(_make_aec, id))

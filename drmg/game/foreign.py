@@ -1,0 +1,83 @@
+"""What the spaces of any environment, ours or not, say about its game."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import pettingzoo
+from gymnasium import spaces
+
+from drmg.game.game import agent_names
+from drmg.game.observations import DiscreteTuple, UserFunction, discrete_ranges, encoding_of
+
+#: The name of the one agent of a Gymnasium env.
+ONLY_AGENT = agent_names(1)[0]
+
+
+def attribute(env: Any, name: str) -> Any:
+    """The outermost `name` of an env and the wrappers around it, or None."""
+    while env is not None:
+        if hasattr(env, name):
+            return getattr(env, name)
+        env = getattr(env, "env", None)
+    return None
+
+
+def spec_fields(env: Any, state_fn: Callable[[Any], int] | None, facts: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a `GameSpec`: what `env` states or its spaces show, then the user's `facts`."""
+    action_spaces, observation_spaces = spaces_by_agent(env)
+    fields: dict[str, Any] = {"agents": tuple(action_spaces), "num_actions": action_counts(action_spaces)}
+    stated = attribute(env, "game_spec")
+    if stated is not None:
+        if (stated.agents, stated.num_actions) != (fields["agents"], fields["num_actions"]):
+            raise ValueError(f"a wrapper changes the agents or actions of {env}, so its game_spec no longer holds")
+        fields = dict(vars(stated))
+    elif "horizon" not in facts:
+        raise ValueError(f"{env} does not state its horizon: pass horizon=, the most steps that an episode has")
+
+    if state_fn is not None:
+        if "num_states" not in fields | facts:
+            raise ValueError("state_fn needs num_states=, the number of states that it can return")
+        fields["read_state"] = UserFunction(state_fn, ONLY_AGENT if isinstance(env, gymnasium.Env) else None)
+    elif "num_states" in facts:
+        raise ValueError(f"num_states={facts['num_states']!r} goes with state_fn=; without one the observations fix it")
+    elif stated is None:
+        fields |= _tuple_of_observations(observation_spaces)
+    elif hasattr(env.unwrapped, "encoding"):
+        encoding_of(env)
+    return fields | facts
+
+
+def spaces_by_agent(env: Any) -> tuple[dict[Any, spaces.Space[Any]], dict[Any, spaces.Space[Any]]]:
+    """Each agent's action space, and each agent's observation space."""
+    if isinstance(env, gymnasium.Env):
+        return {ONLY_AGENT: env.action_space}, {ONLY_AGENT: env.observation_space}
+    if isinstance(env, pettingzoo.AECEnv) or not hasattr(env, "possible_agents"):
+        raise ValueError(f"env must be a PettingZoo ParallelEnv or a Gymnasium Env, not a {type(env).__name__}")
+    agents = env.possible_agents
+    return {each: env.action_space(each) for each in agents}, {each: env.observation_space(each) for each in agents}
+
+
+def action_counts(action_spaces: dict[Any, spaces.Space[Any]]) -> tuple[int, ...]:
+    """The size of each space, all of which must be Discrete from 0."""
+    counts = []
+    for agent, space in action_spaces.items():
+        if not isinstance(space, spaces.Discrete) or space.start != 0:
+            raise ValueError(f"the actions of {agent} are {space}; a tabular game needs Discrete(n), counting from 0")
+        counts.append(int(space.n))
+    return tuple(counts)
+
+
+def _tuple_of_observations(observation_spaces: dict[Any, spaces.Space[Any]]) -> dict[str, Any]:
+    parts = []
+    for agent, space in observation_spaces.items():
+        ranges = discrete_ranges(space)
+        if ranges is None:
+            raise ValueError(
+                f"the observations of {agent} are {space}, which is not tabular: pass state_fn= and num_states= to map"
+                " them to states"
+            )
+        parts.append((agent, ranges))
+    num_states = math.prod(size for _, ranges in parts for _, size in ranges)
+    return {"read_state": DiscreteTuple(tuple(parts)), "num_states": num_states}

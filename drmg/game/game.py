@@ -1,0 +1,264 @@
+"""A distributionally robust Markov game."""
+
+import copy
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.game import inputs
+from drmg.game.inputs import Outcomes
+from drmg.game.rows import Entries, Layout, Rows, build_rows
+from drmg.support import checks
+from drmg.support.arrays import BoolArray, FloatArray, Immutable
+from drmg.support.storage import PathLike, Record, write_archive
+from drmg.uncertainty import TV, UncertaintySet, as_sets
+
+#: One set for everyone or a list with one per agent; a set may be spelled as on the command line, "tv:0.2".
+Uncertainty: TypeAlias = UncertaintySet | str | Sequence[UncertaintySet | str]
+
+NOMINAL = TV(0)
+
+
+def agent_names(num_agents: int) -> tuple[str, ...]:
+    """What environments call the agents."""
+    return tuple(f"player_{agent}" for agent in range(num_agents))
+
+
+class Game(Immutable):
+    """A tabular game of n agents, H steps and S states, with an uncertainty set per agent.
+
+    Args:
+        transitions: `(H, S, *A, S)`, where `*A` is one axis per agent.
+        rewards: `(n, H, S, *A)`, or `(n, H, S, *A, S)` where they depend on the next state.
+        uncertainty: A set, or a list with one per agent. The default has radius 0.
+        initial: The start state, or a distribution `(S,)`.
+        terminal: States that end the episode when entered. They are worth 0, and their own rows are ignored.
+
+    Attributes:
+        horizon: H.
+        num_states: S.
+        num_actions: Each agent's number of actions.
+        uncertainty: Each agent's set.
+        initial: `(S,)`, the distribution of the start state.
+        terminal: The terminal states, ascending.
+        is_stationary: Whether all steps share one table.
+        ends_early: Whether any outcome ends the episode before the horizon does.
+        state_names: The states' names, if they have any.
+        action_names: Each agent's action names, if they have any.
+    """
+
+    horizon: int
+    num_states: int
+    num_actions: tuple[int, ...]
+    uncertainty: tuple[UncertaintySet, ...]
+    initial: FloatArray
+    terminal: tuple[int, ...]
+    is_stationary: bool
+    ends_early: bool
+    state_names: tuple[str, ...] | None = None
+    action_names: tuple[tuple[str, ...], ...] | None = None
+    rows: Rows
+    #: Agents who were given a reward for each next state, which the rows keep only within the support.
+    _rewarded_by_next_state: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        uncertainty: Uncertainty = NOMINAL,
+        initial: ArrayLike = 0,
+        terminal: Sequence[int] = (),
+    ) -> None:
+        entries, layout, varying = inputs.dense_entries(transitions, rewards, None)
+        self._set(_rewarded_by_next_state=tuple(varying))
+        self._build(entries, layout, layout.shape[0], uncertainty, initial, terminal)
+
+    @classmethod
+    def stationary(
+        cls,
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        horizon: int,
+        uncertainty: Uncertainty = NOMINAL,
+        initial: ArrayLike = 0,
+        terminal: Sequence[int] = (),
+    ) -> Self:
+        """A game whose steps share one table: transitions `(S, *A, S)`, rewards `(n, S, *A)` or `(n, S, *A, S)`."""
+        entries, layout, varying = inputs.dense_entries(transitions, rewards, checks.integer("horizon", horizon, 1))
+        game = cls.__new__(cls)
+        game._set(_rewarded_by_next_state=tuple(varying))
+        return game._build(entries, layout, horizon, uncertainty, initial, terminal)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        *,
+        state: ArrayLike,
+        actions: ArrayLike,
+        probability: ArrayLike,
+        next_state: ArrayLike,
+        rewards: ArrayLike,
+        horizon: int,
+        step: ArrayLike | None = None,
+        ends: ArrayLike | None = None,
+        num_states: int | None = None,
+        num_actions: Sequence[int] | None = None,
+        uncertainty: Uncertainty = NOMINAL,
+        initial: ArrayLike = 0,
+        terminal: Sequence[int] = (),
+    ) -> Self:
+        """A game from columns with one entry for each of N outcomes, in any order. It builds no dense table.
+
+        Args:
+            state: `(N,)`.
+            actions: `(N, n)`.
+            probability: `(N,)`. Equal outcomes of a row are added up.
+            next_state: `(N,)`.
+            rewards: `(N, n)`.
+            horizon: H.
+            step: `(N,)`. Without it the game is stationary.
+            ends: `(N,)`, whether the outcome ends the episode.
+            num_states: S; by default the largest state plus 1.
+            num_actions: One count per agent; by default its largest action plus 1.
+            uncertainty: As for `Game`.
+            initial: As for `Game`.
+            terminal: As for `Game`. These states need no outcomes.
+        """
+        given = Outcomes(step, state, actions, probability, next_state, rewards, ends)  # type: ignore[arg-type]
+        entries, layout = inputs.sparse_entries(given, horizon, num_states, num_actions)
+        return cls.__new__(cls)._build(entries, layout, horizon, uncertainty, initial, terminal)
+
+    def _build(
+        self,
+        entries: Entries,
+        layout: Layout,
+        horizon: int,
+        uncertainty: Uncertainty,
+        initial: ArrayLike,
+        terminal: Sequence[int],
+    ) -> Self:
+        self._set(horizon=int(horizon), num_states=layout.num_states, num_actions=layout.num_actions)
+        self._set(is_stationary=layout.steps is None, terminal=checks.states("terminal", terminal, self.num_states))
+        self._set(initial=inputs.initial_distribution(initial, self.terminal_mask))
+        self._set(uncertainty=self._checked_sets(uncertainty), rows=build_rows(entries, layout, self.terminal_mask))
+        self._set(ends_early=bool(self.rows.ends[: self.outcomes_before_last_step].any()))
+        return self
+
+    def _checked_sets(self, uncertainty: Uncertainty) -> tuple[UncertaintySet, ...]:
+        sets = as_sets(uncertainty, self.num_agents)
+        for agent, each in enumerate(sets):
+            radii = each.radii(self.horizon, self.num_states)
+            if agent in self._rewarded_by_next_state and each.leaves_support and radii.any():
+                raise ValueError(
+                    f"the rewards of agent {agent} vary with the next state, and {each!r} can move mass to states whose"
+                    ' rewards a game does not keep: use TV(radius, support="nominal"), or Game.from_outcomes, where'
+                    " moved mass earns the row's lowest reward"
+                )
+        return sets
+
+    @property
+    def num_agents(self) -> int:
+        """n."""
+        return len(self.num_actions)
+
+    @property
+    def num_joint_actions(self) -> int:
+        """The product of the agents' action counts."""
+        return math.prod(self.num_actions)
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """`("player_0", "player_1", ...)`."""
+        return agent_names(self.num_agents)
+
+    @property
+    def terminal_mask(self) -> BoolArray:
+        """`(S,)`, true at the terminal states."""
+        return np.isin(np.arange(self.num_states), self.terminal)
+
+    @property
+    def layout(self) -> Layout:
+        """How `rows` are numbered."""
+        return Layout(None if self.is_stationary else self.horizon, self.num_states, self.num_actions)
+
+    @property
+    def rows_per_step(self) -> int:
+        """How far apart in `rows` the same state and joint action are at two neighbouring steps."""
+        return 0 if self.is_stationary else self.num_states * self.num_joint_actions
+
+    @property
+    def outcomes_before_last_step(self) -> int:
+        """How many leading outcomes of `rows` can happen with a step still to play."""
+        if self.is_stationary and self.horizon > 1:
+            return len(self.rows.ends)
+        return int(self.rows.start[(self.horizon - 1) * self.rows_per_step])
+
+    def with_uncertainty(self, uncertainty: Uncertainty) -> Self:
+        """The same game under other sets. It shares this game's memory."""
+        game = copy.copy(self)
+        game._set(uncertainty=self._checked_sets(uncertainty))
+        return game
+
+    def with_names(self, states: Sequence[str] | None = None, actions: Sequence[Sequence[str]] | None = None) -> Self:
+        """The same game with names for its S states, for each agent's actions, or both."""
+        game = copy.copy(self)
+        if states is not None:
+            game._set(state_names=inputs.names("states", states, self.num_states))
+        if actions is not None:
+            if len(actions) != self.num_agents:
+                raise ValueError(f"actions must hold a list of names for each of {self.num_agents} agents: {actions!r}")
+            own = (inputs.names(f"actions[{at}]", actions[at], count) for at, count in enumerate(self.num_actions))
+            game._set(action_names=tuple(own))
+        return game
+
+    def outcomes(self) -> Outcomes:
+        """Every outcome, as the columns that `from_outcomes` takes."""
+        rows = self.rows
+        step, state, *actions = np.unravel_index(rows.owners(), self.layout.shape)
+        return Outcomes(
+            step=None if self.is_stationary else step,
+            state=state,
+            actions=np.stack(actions, axis=1),
+            probability=rows.probability,
+            next_state=rows.next_state.astype(np.int64),
+            rewards=rows.rewards,
+            ends=rows.ends,
+        )
+
+    def checksum(self) -> str:
+        """A SHA-256 of the sizes, start and outcomes, bit for bit. Sets and names do not enter."""
+        digest = hashlib.sha256(repr((self.horizon, tuple(self.layout), self.terminal)).encode())
+        for array in (self.initial, *self.rows):
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def save(self, path: PathLike) -> None:
+        """Write the game to an `.npz` file, which `drmg.load` reads."""
+        arguments = {
+            name: getattr(self, name) for name in ("horizon", "num_states", "num_actions", "initial", "terminal")
+        }
+        record = {
+            "arguments": arguments | self.outcomes()._asdict(),
+            "uncertainty": [each.to_record() for each in self.uncertainty],
+            "names": {"states": self.state_names, "actions": self.action_names},
+            "rewarded_by_next_state": self._rewarded_by_next_state,
+        }
+        write_archive(path, "game", record)
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Rebuild what `save` stored."""
+        sets = [UncertaintySet.from_record(each) for each in record["uncertainty"]]
+        game = cls.from_outcomes(**record["arguments"], uncertainty=sets)
+        game._set(_rewarded_by_next_state=tuple(record["rewarded_by_next_state"]))
+        return game.with_names(**record["names"])
+
+    def __repr__(self) -> str:
+        sets = self.uncertainty[0] if len(set(self.uncertainty)) == 1 else list(self.uncertainty)
+        return (
+            f"Game(horizon={self.horizon}, states={self.num_states}, actions={self.num_actions}, uncertainty={sets!r})"
+        )

@@ -1,0 +1,127 @@
+"""From the arrays that users give to a game's constructors, to checked entries."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.game.rows import Entries, Layout
+from drmg.support import checks
+from drmg.support.arrays import BoolArray, FloatArray, IntArray
+
+MAX_HORIZON = 100_000
+
+
+class Outcomes(NamedTuple):
+    """A game's N outcomes as columns, named like the arguments of `Game.from_outcomes`."""
+
+    step: IntArray | None  # (N,); None in a stationary game
+    state: IntArray  # (N,)
+    actions: IntArray  # (N, n)
+    probability: FloatArray  # (N,)
+    next_state: IntArray  # (N,)
+    rewards: FloatArray  # (N, n)
+    ends: BoolArray  # (N,)
+
+
+def check_size(horizon: int, num_states: int, num_actions: Sequence[int]) -> None:
+    """Refuse a game whose policies or values would not fit in memory. Call it before building anything that large."""
+    checks.integer("horizon", horizon, 1, MAX_HORIZON)
+    checks.integer("the number of states", num_states, 1)
+    counts = checks.action_counts(num_actions)
+    checks.table_size("a policy of this game (horizon x states x each agent's actions)", horizon, num_states, *counts)
+    checks.table_size("a value table of this game (agents x horizon x states)", len(counts), horizon, num_states)
+
+
+def dense_entries(transitions: ArrayLike, rewards: ArrayLike, horizon: int | None) -> tuple[Entries, Layout, list[int]]:
+    """Read dense arrays, which have no step axis if `horizon` is given.
+
+    Also returns the agents whose rewards vary with the next state.
+    """
+    transitions, rewards = checks.floats("transitions", transitions), checks.finite("rewards", rewards)
+    axes, lead = ("H, S, *A", 2) if horizon is None else ("S, *A", 1)
+    shape = transitions.shape
+    if len(shape) < lead + 2 or shape[lead - 1] != shape[-1]:
+        raise ValueError(f"transitions must have shape ({axes}, S), with one action axis per agent, not {shape}")
+    layout = Layout(shape[0] if horizon is None else None, shape[-1], shape[lead:-1])
+    check_size(shape[0] if horizon is None else horizon, layout.num_states, layout.num_actions)
+    agents = len(layout.num_actions)
+    if rewards.shape not in ((agents, *shape[:-1]), (agents, *shape)):
+        raise ValueError(
+            f"rewards must have shape (n, {axes}) = {(agents, *shape[:-1])} or (n, {axes}, S) = {(agents, *shape)},"
+            f" not {rewards.shape}"
+        )
+    table = transitions.reshape(-1, layout.num_states)
+    rewards = rewards.reshape(agents, len(table), -1)
+    row, next_state = np.nonzero(table)
+    paid = np.broadcast_to(rewards, (agents, *table.shape))[:, row, next_state].T
+    varying = np.flatnonzero(np.ptp(rewards, axis=2).any(axis=1)).tolist()
+    return Entries(row, table[row, next_state], next_state, paid, np.zeros(len(row), dtype=bool)), layout, varying
+
+
+def sparse_entries(
+    given: Outcomes, horizon: int, num_states: int | None, num_actions: Sequence[int] | None
+) -> tuple[Entries, Layout]:
+    """Read unchecked columns. Sizes that are None are the smallest that hold them."""
+    probability = checks.floats("probability", given.probability)
+    if probability.ndim != 1 or not len(probability):
+        raise ValueError(f"probability must have shape (N,), one entry per outcome, not {probability.shape}")
+    count = len(probability)
+    states = np.inf if num_states is None else checks.integer("num_states", num_states, 1)
+    state = _column("state", checks.indices("state", given.state, states), count)
+    next_state = _column("next_state", checks.indices("next_state", given.next_state, states), count)
+    actions = per_agent("actions", checks.indices("actions", given.actions), count)
+    rewards = per_agent("rewards", checks.floats("rewards", given.rewards), count, actions.shape[1])
+    ends = np.zeros(count, bool) if given.ends is None else _column("ends", checks.flags("ends", given.ends), count)
+
+    layout = Layout(
+        steps=None if given.step is None else horizon,
+        num_states=int(num_states or max(state.max(), next_state.max()) + 1),
+        num_actions=checks.action_counts(actions.max(axis=0) + 1 if num_actions is None else num_actions),
+    )
+    check_size(horizon, layout.num_states, layout.num_actions)
+    per_agent("actions", actions, count, len(layout.num_actions))
+    for agent, own in enumerate(layout.num_actions):
+        checks.indices(f"actions[:, {agent}]", actions[:, agent], own)
+    step = 0 if given.step is None else _column("step", checks.indices("step", given.step, horizon), count)
+    row = np.ravel_multi_index((step, state, *actions.T), layout.shape)
+    return Entries(np.asarray(row), probability, next_state, rewards, ends), layout
+
+
+def per_agent(name: str, array: np.ndarray, count: int, agents: int | None = None) -> np.ndarray:
+    """`array` with shape `(count, agents)`. With one agent it may come as `(count,)`."""
+    table = array[:, None] if array.ndim == 1 else array
+    if table.ndim != 2 or len(table) != count or agents not in (None, table.shape[1]):
+        raise ValueError(f"{name} must have shape ({count}, {agents or 'n'}), a column per agent, not {array.shape}")
+    return table
+
+
+def _column(name: str, array: np.ndarray, count: int) -> np.ndarray:
+    if array.shape != (count,):
+        raise ValueError(f"{name} must have shape ({count},), like probability, not {array.shape}")
+    return array
+
+
+def initial_distribution(initial: ArrayLike, terminal: BoolArray) -> FloatArray:
+    """A start state or distribution as a distribution, `(S,)`."""
+    if np.ndim(initial) == 0:
+        distribution = np.zeros(len(terminal))
+        distribution[checks.indices("initial", initial, len(terminal))] = 1
+    elif np.shape(initial) == terminal.shape:
+        distribution = checks.distributions("initial", checks.floats("initial", initial))
+    else:
+        raise ValueError(
+            f"initial must be a state or a distribution of shape {terminal.shape}, not {np.shape(initial)}"
+        )
+    if distribution[terminal].any():
+        raise ValueError(f"initial can start in state {np.argmax(terminal & (distribution > 0))}, which is terminal")
+    return distribution
+
+
+def names(what: str, given: Sequence[str], count: int) -> tuple[str, ...]:
+    """`count` distinct names."""
+    result = tuple(str(name) for name in given)
+    if len(result) != count or len(set(result)) != count:
+        raise ValueError(f"{what} must be {count} distinct names, not {len(set(result))} distinct of {len(result)}")
+    return result

@@ -1,0 +1,149 @@
+"""How our environments show the step and state, and how a learner reads the state from anyone's observations."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from drmg.support.arrays import IntArray
+
+#: Maps every agent's observation, by name, to the state.
+StateReader: TypeAlias = Callable[[Mapping[Any, Any]], int]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What every agent of one of our environments sees. Calling it reads the state back from what `agent` saw."""
+
+    name: ClassVar[str]
+    horizon: int
+    num_states: int
+    agent: str = "player_0"
+
+    def space(self) -> spaces.Space[Any]:
+        """A new space that holds the observations."""
+        raise NotImplementedError
+
+    def encode(self, step: int, state: int) -> Any:
+        """A new observation."""
+        raise NotImplementedError
+
+    def encode_many(self, steps: IntArray, states: IntArray) -> np.ndarray:
+        """`(B,)`, `(B,)` -> `(B, ...)`."""
+        raise NotImplementedError
+
+    def __call__(self, observations: Mapping[Any, Any]) -> int:
+        raise NotImplementedError
+
+
+class OneHot(Encoding):
+    """A float32 Box: the state's one-hot (S places), then the step's (H + 1 places)."""
+
+    name = "one-hot"
+
+    def space(self) -> spaces.Box:
+        return spaces.Box(0, 1, (self.num_states + self.horizon + 1,), np.float32)
+
+    def encode(self, step: int, state: int) -> np.ndarray:
+        observation = np.zeros(self.num_states + self.horizon + 1, "f")
+        observation[state] = observation[self.num_states + step] = 1.0
+        return observation
+
+    def encode_many(self, steps: IntArray, states: IntArray) -> np.ndarray:
+        observations = np.zeros((len(states), self.num_states + self.horizon + 1), np.float32)
+        batch = np.arange(len(states))
+        observations[batch, states] = observations[batch, self.num_states + steps] = 1
+        return observations
+
+    def __call__(self, observations: Mapping[Any, Any]) -> int:
+        return int(observations[self.agent].argmax())  # the first 1 is the state's
+
+
+class Index(Encoding):
+    """`Discrete((H + 1) * S)`, with value `step * S + state`."""
+
+    name = "index"
+
+    def space(self) -> spaces.Discrete:
+        return spaces.Discrete((self.horizon + 1) * self.num_states)
+
+    def encode(self, step: int, state: int) -> np.int64:
+        return np.int64(step * self.num_states + state)
+
+    def encode_many(self, steps: IntArray, states: IntArray) -> np.ndarray:
+        return steps * self.num_states + states
+
+    def __call__(self, observations: Mapping[Any, Any]) -> int:
+        return int(observations[self.agent]) % self.num_states
+
+
+ENCODINGS: dict[str, type[Encoding]] = {each.name: each for each in (OneHot, Index)}
+
+
+@dataclass(frozen=True)
+class DiscreteTuple:
+    """The state is the tuple of all Discrete observations, numbered as by `np.ravel_multi_index`."""
+
+    name: ClassVar[str] = "discrete-tuple"
+    #: For each agent its name, and the `start` and `n` of each part of its observation.
+    parts: tuple[tuple[Any, tuple[tuple[int, int], ...]], ...]
+
+    def __call__(self, observations: Mapping[Any, Any]) -> int:
+        state = 0
+        for agent, ranges in self.parts:
+            seen = observations[agent]
+            for part, (start, size) in zip(seen if np.ndim(seen) else (seen,), ranges, strict=True):
+                if not 0 <= int(part) - start < size or int(part) != part:
+                    raise ValueError(f"{agent} observed {seen!r}, which is outside its observation space")
+                state = state * size + int(part) - start
+        return state
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """A user's `state_fn`. It gets the dict of observations, or in a Gymnasium env the only one."""
+
+    name: ClassVar[str] = "state_fn"
+    state_fn: Callable[[Any], int]
+    only_agent: str | None = None
+
+    def __call__(self, observations: Mapping[Any, Any]) -> int:
+        state = self.state_fn(observations if self.only_agent is None else observations[self.only_agent])
+        try:
+            return operator.index(state)
+        except TypeError:
+            raise ValueError(f"state_fn must return an integer, not {state!r}") from None
+
+
+def discrete_ranges(space: spaces.Space[Any]) -> tuple[tuple[int, int], ...] | None:
+    """The `start` and `n` of each part of a Discrete space or a flat product of them; None for any other space."""
+    if isinstance(space, spaces.Discrete):
+        return ((int(space.start), int(space.n)),)
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
+        return tuple(zip(space.start.tolist(), space.nvec.tolist(), strict=True))
+    if isinstance(space, spaces.Tuple):
+        parts = [part for part in space.spaces if isinstance(part, spaces.Discrete)]
+        if len(parts) == len(space.spaces):
+            return tuple((int(part.start), int(part.n)) for part in parts)
+    return None
+
+
+def first_observation_space(env: Any) -> spaces.Space[Any]:
+    """The observation space of a Gymnasium env, or that of a PettingZoo env's first agent."""
+    if isinstance(env, gymnasium.Env):
+        return env.observation_space
+    return env.observation_space(env.possible_agents[0])
+
+
+def encoding_of(env: Any) -> Encoding:
+    """The encoding of one of our environments, provided that no wrapper has changed its observation space."""
+    encoding = getattr(getattr(env, "unwrapped", None), "encoding", None)
+    if not isinstance(encoding, Encoding):
+        raise ValueError(f"{env} is not a drmg environment, so its observations cannot be listed")
+    if first_observation_space(env) != encoding.space():
+        raise ValueError(f"a wrapper changes the observations of {env} to {first_observation_space(env)}")
+    return encoding

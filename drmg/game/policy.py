@@ -1,0 +1,134 @@
+"""A Markov policy for all agents together."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.game.inputs import check_size
+from drmg.game.observations import Encoding, encoding_of
+from drmg.support import checks
+from drmg.support.arrays import FloatArray, Immutable
+from drmg.support.storage import PathLike, Record, write_archive
+
+#: How many numbers a batch of observations holds at most.
+_BATCH_NUMBERS = 4_000_000
+
+
+class Sized(Protocol):
+    """A `Game` or a `GameSpec`."""
+
+    @property
+    def horizon(self) -> int: ...
+    @property
+    def num_states(self) -> int: ...
+    @property
+    def num_actions(self) -> tuple[int, ...]: ...
+
+
+class Policy(Immutable):
+    """A distribution over joint actions at every step and state. It may be correlated.
+
+    Args:
+        joint: `(H, S, *A)`, summing to 1 over the action axes. It is copied.
+    """
+
+    joint: FloatArray
+
+    def __init__(self, joint: ArrayLike) -> None:
+        joint = checks.floats("the policy", joint)
+        if joint.ndim < 3:
+            raise ValueError(f"a joint policy must have shape (H, S, *A), an action axis per agent, not {joint.shape}")
+        check_size(joint.shape[0], joint.shape[1], joint.shape[2:])
+        flat = checks.distributions("the policy", joint.reshape(*joint.shape[:2], -1), ("step", "state"))
+        self._set(joint=flat.reshape(joint.shape))
+
+    @classmethod
+    def unchecked(cls, joint: FloatArray) -> Self:
+        """Take over a valid C-ordered array, which nobody else may hold, without checking or copying it."""
+        policy = cls.__new__(cls)
+        policy._set(joint=joint)
+        return policy
+
+    @classmethod
+    def product(cls, policies: Sequence[ArrayLike]) -> Self:
+        """Independent play, from one array `(H, S, A_i)` per agent."""
+        tables = [checks.floats(f"the policy of agent {agent}", each) for agent, each in enumerate(policies)]
+        if not tables or any(table.ndim != 3 or table.shape[:2] != tables[0].shape[:2] for table in tables):
+            shapes = [table.shape for table in tables]
+            raise ValueError(f"each agent's policy must have shape (H, S, A_i), with the same H and S, not {shapes}")
+        horizon, num_states, _ = tables[0].shape
+        check_size(horizon, num_states, [table.shape[2] for table in tables])
+        joint = np.ones((horizon, num_states))
+        for agent, table in enumerate(tables):
+            own = checks.distributions(f"the policy of agent {agent}", table, ("step", "state"))
+            joint = joint[..., None] * own.reshape(horizon, num_states, *[1] * agent, -1)
+        return cls.unchecked(joint)
+
+    @classmethod
+    def uniform(cls, game: Sized) -> Self:
+        """Everyone plays uniformly at random in `game`, which may also be a `GameSpec`."""
+        shape = (game.horizon, game.num_states, *game.num_actions)
+        return cls.unchecked(np.full(shape, 1 / np.prod(game.num_actions)))
+
+    @classmethod
+    def from_callable(cls, env: Any, probabilities: Callable[[str, np.ndarray], ArrayLike]) -> Self:
+        """Tabulate independent agents, such as neural networks, at every step and state of one of our environments.
+
+        Args:
+            env: The environment whose observations they take.
+            probabilities: Maps an agent's name and a batch of its observations `(B, ...)` to `(B, A_i)`.
+        """
+        encoding, spec = encoding_of(env), env.unwrapped.game_spec
+        pairs = zip(spec.agents, spec.num_actions, strict=True)
+        return cls.product([_tabulate(encoding, probabilities, agent, count) for agent, count in pairs])
+
+    @property
+    def flat(self) -> FloatArray:
+        """`joint` with one axis for the joint action, `(H, S, A)`."""
+        return self.joint.reshape(*self.joint.shape[:2], -1)
+
+    def marginal(self, agent: int) -> FloatArray:
+        """One agent's own play, `(H, S, A_i)`."""
+        agents = range(self.joint.ndim - 2)
+        agent = checks.integer("agent", agent, 0, len(agents) - 1)
+        return self.joint.sum(axis=tuple(2 + other for other in agents if other != agent))
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy to an `.npz` file, which `drmg.load` reads."""
+        write_archive(path, "policy", {"joint": self.joint})
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """Rebuild what `save` stored."""
+        return cls(record["joint"])
+
+    def __repr__(self) -> str:
+        horizon, num_states, *num_actions = self.joint.shape
+        return f"Policy(horizon={horizon}, states={num_states}, actions={tuple(num_actions)})"
+
+
+def check_policy(policy: Policy, game: Sized) -> Policy:
+    """Return `policy` if it is a `Policy` for a game, or spec, of this size."""
+    if not isinstance(policy, Policy):
+        raise ValueError(f"the policy must be a drmg.Policy, not a {type(policy).__name__}; Policy(joint) makes one")
+    shape = (game.horizon, game.num_states, *game.num_actions)
+    if policy.joint.shape != shape:
+        raise ValueError(f"the policy has shape {policy.joint.shape}, but this game needs (H, S, *A) = {shape}")
+    return policy
+
+
+def _tabulate(encoding: Encoding, probabilities: Callable[..., ArrayLike], agent: str, num_actions: int) -> FloatArray:
+    table = np.empty((encoding.horizon * encoding.num_states, num_actions))
+    size = max(1, _BATCH_NUMBERS // np.size(encoding.encode(0, 0)))
+    for first in range(0, len(table), size):
+        batch = table[first : first + size]
+        observations = encoding.encode_many(*np.divmod(np.arange(first, first + len(batch)), encoding.num_states))
+        answer = checks.floats(f"probabilities({agent!r}, ...)", probabilities(agent, observations))
+        if answer.shape != batch.shape:
+            raise ValueError(
+                f"probabilities({agent!r}, ...) returned shape {answer.shape}, not (B, A_i) = {batch.shape}"
+            )
+        batch[:] = answer
+    return table.reshape(encoding.horizon, encoding.num_states, num_actions)

@@ -1,0 +1,131 @@
+"""The sparse table inside every game: each row (step, state, joint action) lists its outcomes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drmg.support import checks
+from drmg.support.arrays import BoolArray, FloatArray, IntArray
+
+#: Rewards beyond this could overflow once summed and squared.
+MAX_REWARD = 1e100
+
+
+class Rows(NamedTuple):
+    """N outcomes, grouped by row. Row `(layer * S + state) * A + cell` owns `start[row]:start[row + 1]`.
+
+    A stationary game has one layer, any other one per step. Within a row, outcomes are distinct, have positive
+    probability, and are ordered by next state, end and rewards; so equal games have equal rows.
+    """
+
+    start: IntArray  # (layers * S * A + 1,)
+    probability: FloatArray  # (N,)
+    next_state: NDArray[np.int32]  # (N,)
+    rewards: FloatArray  # (N, n)
+    ends: BoolArray  # (N,)
+
+    def owners(self) -> IntArray:
+        """The row of each outcome, `(N,)`."""
+        return np.repeat(np.arange(len(self.start) - 1), np.diff(self.start))
+
+
+class Layout(NamedTuple):
+    """How rows are numbered, and how messages name them."""
+
+    steps: int | None  # None in a stationary game
+    num_states: int
+    num_actions: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.steps or 1, self.num_states, *self.num_actions)
+
+    def describe(self, row: int) -> str:
+        step, state, *actions = (int(index) for index in np.unravel_index(row, self.shape))
+        return f"{f'step {step}, ' if self.steps else ''}state {state}, actions {actions}"
+
+
+class Entries(NamedTuple):
+    """Outcomes in any order, each with its row."""
+
+    row: IntArray
+    probability: FloatArray
+    next_state: NDArray[np.integer]
+    rewards: FloatArray
+    ends: BoolArray
+
+    def take(self, selection: IntArray | BoolArray) -> "Entries":
+        return Entries(*(column[selection] for column in self))  # type: ignore[arg-type]
+
+
+def build_rows(entries: Entries, layout: Layout, terminal: BoolArray) -> Rows:
+    """Check, order and merge `entries`. The result shares no memory with them."""
+    if terminal.any():
+        entries = _end_at_terminal_states(entries, layout, terminal)
+    _check_numbers(entries, layout)
+    num_rows = math.prod(layout.shape)
+    totals: np.ndarray = np.bincount(entries.row, entries.probability, num_rows)
+    off = ~(np.abs(totals - 1) <= checks.SUM_TOLERANCE)
+    if off.any():
+        row = int(np.argmax(off))
+        raise ValueError(f"transitions at {layout.describe(row)} sum to {totals[row]:.10g}, not 1")
+
+    entries = _merge_repeats(entries.take(_canonical_order(entries, layout.num_states)))
+    return Rows(
+        start=np.concatenate([[0], np.cumsum(np.bincount(entries.row, minlength=num_rows))]),
+        probability=np.minimum(entries.probability / checks.normaliser(totals)[entries.row], 1.0),
+        next_state=entries.next_state.astype(np.int32),
+        rewards=np.add(entries.rewards, 0.0, order="C"),  # turns -0.0 into 0.0
+        ends=entries.ends,
+    )
+
+
+def _end_at_terminal_states(entries: Entries, layout: Layout, terminal: BoolArray) -> Entries:
+    """Entering a terminal state ends the episode, and its own rows are replaced by ones that pay nothing."""
+    cells = math.prod(layout.num_actions)
+    idle = np.tile(np.repeat(terminal, cells), layout.steps or 1)
+    live = entries._replace(ends=entries.ends | terminal[entries.next_state]).take(~idle[entries.row])
+    row = np.flatnonzero(idle)
+    rewards = np.zeros((len(row), len(layout.num_actions)))
+    added = Entries(row, np.ones(len(row)), row // cells % layout.num_states, rewards, np.ones(len(row), dtype=bool))
+    return Entries(*(np.concatenate(columns) for columns in zip(live, added, strict=True)))
+
+
+def _check_numbers(entries: Entries, layout: Layout) -> None:
+    bad = ~(entries.probability >= 0)
+    if bad.any():
+        at = np.argmax(bad)
+        place = f"{layout.describe(entries.row[at])}, next state {entries.next_state[at]}"
+        raise ValueError(f"transitions at {place} hold {entries.probability[at]:g}, which is not a probability")
+    bad = ~((entries.rewards >= -MAX_REWARD) & (entries.rewards <= MAX_REWARD))
+    if bad.any():
+        index, agent = checks.first(bad)
+        raise ValueError(
+            f"the reward of agent {agent} at {layout.describe(entries.row[index])} is"
+            f" {entries.rewards[index, agent]:g}, not a finite number within {MAX_REWARD:g} of 0"
+        )
+
+
+def _canonical_order(entries: Entries, num_states: int) -> IntArray:
+    """The indices of the possible outcomes, in the order of `Rows`."""
+    key = (entries.row * num_states + entries.next_state) * 2 + entries.ends
+    order = np.argsort(key, kind="stable")
+    order = order[entries.probability[order] > 0]
+    # Sorting by rewards is slow, and only outcomes that agree in all else need it.
+    tied = np.diff(key[order]) == 0
+    places = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+    among = order[places]
+    order[places] = among[np.lexsort((*entries.rewards[among].T[::-1], key[among]))]
+    return order
+
+
+def _merge_repeats(entries: Entries) -> Entries:
+    repeats = (entries.rewards[1:] == entries.rewards[:-1]).all(axis=1)
+    for column in (entries.row, entries.next_state, entries.ends):
+        repeats &= column[1:] == column[:-1]
+    if not repeats.any():
+        return entries
+    firsts = np.flatnonzero(np.append(True, ~repeats))
+    return entries.take(firsts)._replace(probability=np.add.reduceat(entries.probability, firsts))

@@ -1,0 +1,169 @@
+"""All that a learner may know about a game before it plays."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from drmg.game import foreign
+from drmg.game.game import NOMINAL
+from drmg.game.inputs import check_size
+from drmg.game.observations import ENCODINGS, DiscreteTuple, StateReader, UserFunction
+from drmg.support import checks
+from drmg.support.storage import Record
+from drmg.uncertainty import UncertaintySet, as_sets
+
+
+@dataclass(frozen=True, kw_only=True)
+class GameSpec:
+    """A game's sizes and sets, and facts that its environment states. It holds no transition, reward or secret.
+
+    Each fact's default assumes nothing. A certificate rests on the stated facts, and closes sooner the more there are.
+
+    Attributes:
+        agents: The agents' names.
+        num_actions: Each agent's number of actions.
+        horizon: H, the most steps that an episode has.
+        num_states: S.
+        read_state: Maps the dict of observations to the state.
+        uncertainty: Each agent's set.
+        reward_range: The lowest and highest reward of one step, for all or per agent. Kept as n pairs.
+        fail_states: States that pay nothing and are never left, for all or per agent. Kept as n tuples.
+        terminal_states: States that end the episode when entered, and are worth 0.
+        deterministic_rewards: Whether step, state and joint action fix the rewards.
+        min_outcome_probability: No outcome (next state, rewards, end) of positive probability is less likely than this.
+        start_states: The states in which an episode can start; by default all that are not terminal.
+        ends_early: Whether an episode can terminate before the horizon; None if that is unknown.
+        stationary: Whether all steps have the same transitions and rewards.
+    """
+
+    agents: tuple[Any, ...]
+    num_actions: tuple[int, ...]
+    horizon: int
+    num_states: int
+    read_state: StateReader = field(repr=False)
+    uncertainty: tuple[UncertaintySet, ...] = NOMINAL  # type: ignore[assignment]
+    reward_range: tuple[tuple[float, float], ...] = (-math.inf, math.inf)  # type: ignore[assignment]
+    fail_states: tuple[tuple[int, ...], ...] = ()
+    terminal_states: tuple[int, ...] = ()
+    deterministic_rewards: bool = False
+    min_outcome_probability: float = 0.0
+    start_states: tuple[int, ...] = None  # type: ignore[assignment]
+    ends_early: bool | None = None
+    stationary: bool = False
+
+    def __post_init__(self) -> None:
+        check_size(self.horizon, self.num_states, self.num_actions)
+        num_agents = len(self.num_actions)
+        terminal = checks.states("terminal_states", self.terminal_states, self.num_states)
+        starts = np.setdiff1d(np.arange(self.num_states), terminal) if self.start_states is None else self.start_states
+        vars(self).update(
+            agents=tuple(self.agents),
+            num_actions=checks.action_counts(self.num_actions),
+            horizon=int(self.horizon),
+            num_states=int(self.num_states),
+            uncertainty=as_sets(self.uncertainty, num_agents),
+            reward_range=_reward_ranges(self.reward_range, num_agents),
+            fail_states=_fail_states(self.fail_states, num_agents, self.num_states),
+            terminal_states=terminal,
+            deterministic_rewards=checks.flag("deterministic_rewards", self.deterministic_rewards),
+            min_outcome_probability=checks.number("min_outcome_probability", self.min_outcome_probability, 0, 1),
+            start_states=checks.states("start_states", starts, self.num_states),
+            ends_early=None if self.ends_early is None else checks.flag("ends_early", self.ends_early),
+            stationary=checks.flag("stationary", self.stationary),
+        )
+        self._check_consistency()
+
+    def _check_consistency(self) -> None:
+        if len(set(self.agents)) != len(self.num_actions):
+            raise ValueError(f"agents {self.agents} must be one distinct name per action count in {self.num_actions}")
+        if not self.start_states or set(self.start_states) & set(self.terminal_states):
+            raise ValueError(f"start_states must hold at least one state and no terminal one, not {self.start_states}")
+        for agent, each, (low, _), fails in zip(
+            self.agents, self.uncertainty, self.reward_range, self.fail_states, strict=True
+        ):
+            each.radii(self.horizon, self.num_states)
+            if fails and low < 0:
+                raise ValueError(
+                    f"fail_states need rewards of at least 0, but the reward_range of {agent} starts at {low:g}:"
+                    " the adversary could move it out of them"
+                )
+
+    @classmethod
+    def from_env(cls, env: Any, *, state_fn: Callable[[Any], int] | None = None, **facts: Any) -> Self:
+        """The spec of a PettingZoo `ParallelEnv`, or of a Gymnasium env as a game of one agent, `player_0`.
+
+        Our environments state every fact themselves, and keywords replace those. Any other needs `horizon`, and for a
+        learner `reward_range`. Its state is the tuple of all agents' observations, if those are Discrete.
+
+        Args:
+            env: The environment. It is neither reset nor stepped.
+            state_fn: Maps the dict of observations (in a Gymnasium env, the observation) to a state below `num_states`.
+            **facts: `horizon`, `num_states`, `uncertainty`, and any of the facts listed above.
+        """
+        for name in facts:
+            checks.choice(
+                "fact", name, (each.name for each in dataclasses.fields(cls) if each.name not in _FROM_SPACES)
+            )
+        return cls(**foreign.spec_fields(env, state_fn, facts))
+
+    @property
+    def num_agents(self) -> int:
+        """n."""
+        return len(self.agents)
+
+    @property
+    def num_joint_actions(self) -> int:
+        """The product of the agents' action counts."""
+        return math.prod(self.num_actions)
+
+    def to_record(self) -> Record:
+        """The spec in a form that can be stored. A `state_fn` is code, so it is left out."""
+        reader: Any = self.read_state
+        kept = {name: value for name, value in getattr(reader, "__dict__", {}).items() if name != "state_fn"}
+        return vars(self) | {
+            "uncertainty": [each.to_record() for each in self.uncertainty],
+            "read_state": {"name": reader.name, **kept} if hasattr(reader, "name") else {"name": UserFunction.name},
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, state_fn: Callable[[Any], int] | None = None) -> Self:
+        """Rebuild what `to_record` gave, with the `state_fn` that it had, if any."""
+        arguments = dict(record["read_state"])
+        name = arguments.pop("name")
+        reader: StateReader
+        if name == DiscreteTuple.name:
+            reader = DiscreteTuple(tuple((agent, tuple(map(tuple, ranges))) for agent, ranges in arguments["parts"]))
+        elif name != UserFunction.name:
+            reader = ENCODINGS[name](**arguments)
+        elif state_fn is not None:
+            reader = UserFunction(state_fn, **arguments)
+        else:
+            raise ValueError("its spec had a state_fn, which no file holds: pass the same function as state_fn=")
+        sets = [UncertaintySet.from_record(each) for each in record["uncertainty"]]
+        fields: Record = record | {"read_state": reader, "uncertainty": sets}
+        return cls(**fields)
+
+
+_FROM_SPACES = ("agents", "num_actions", "read_state")
+
+
+def _reward_ranges(given: Any, num_agents: int) -> tuple[tuple[float, float], ...]:
+    ranges = checks.floats("reward_range", given)
+    if ranges.shape not in ((2,), (num_agents, 2)) or not (ranges[..., 0] <= ranges[..., 1]).all():
+        raise ValueError(
+            f"reward_range must be (lowest, highest), for all or for each of {num_agents} agents: {given!r}"
+        )
+    return tuple((low, high) for low, high in np.broadcast_to(ranges, (num_agents, 2)).tolist())
+
+
+def _fail_states(given: Any, num_agents: int, num_states: int) -> tuple[tuple[int, ...], ...]:
+    if not isinstance(given, Iterable) or not any(isinstance(each, Iterable) for each in given):
+        return (checks.states("fail_states", given, num_states),) * num_agents
+    own = tuple(checks.states(f"fail_states[{agent}]", each, num_states) for agent, each in enumerate(given))
+    if len(own) != num_agents:
+        raise ValueError(f"fail_states must be one list for all or one for each of {num_agents} agents: {given!r}")
+    return own

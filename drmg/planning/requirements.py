@@ -1,0 +1,54 @@
+"""What a game or policy must be for an equilibrium to be defined."""
+
+import numpy as np
+
+from drmg.equilibria.concepts import stride
+from drmg.game import Game
+from drmg.support import checks
+from drmg.support.arrays import FloatArray, IntArray
+from drmg.support.jit import compiled
+
+
+def check_team(game: Game) -> None:
+    """Refuse a game whose agents differ in their sets or rewards."""
+    if len(set(game.uncertainty)) > 1:
+        raise ValueError(f"a team shares one uncertainty set, but the agents have {list(game.uncertainty)}")
+    rows = game.rows
+    differs = (rows.rewards != rows.rewards[:, :1]).any(axis=1)
+    if differs.any():
+        outcome = np.argmax(differs)
+        place = game.layout.describe(rows.owners()[outcome])
+        raise ValueError(f"a team shares its rewards, but at {place} they are {rows.rewards[outcome].tolist()}")
+
+
+def check_independent(joint: FloatArray, num_actions: IntArray) -> None:
+    """Refuse a policy `(H, S, A)` that is not the product of its marginals."""
+    step, state, distance = _first_correlation(joint, num_actions, checks.SUM_TOLERANCE)
+    if step >= 0:
+        raise ValueError(
+            f"a Nash policy must be a product, but at step {step}, state {state} it is correlated ({distance:.3g} from"
+            ' the product of its marginals); score it as "ce" or "cce"'
+        )
+
+
+@compiled
+def _first_correlation(joint: FloatArray, num_actions: IntArray, tolerance: float) -> tuple[int, int, float]:
+    horizon, num_states, num_cells = joint.shape
+    product, marginal = np.empty(num_cells), np.empty(num_cells)
+    for step in range(horizon):
+        for state in range(num_states):
+            for cell in range(num_cells):
+                product[cell] = 1.0
+            for agent in range(len(num_actions)):
+                own, apart = num_actions[agent], stride(num_actions, agent)
+                for action in range(own):
+                    marginal[action] = 0.0
+                for cell in range(num_cells):
+                    marginal[cell // apart % own] += joint[step, state, cell]
+                for cell in range(num_cells):
+                    product[cell] *= marginal[cell // apart % own]
+            for cell in range(num_cells):
+                distance = abs(product[cell] - joint[step, state, cell])
+                if distance > tolerance:
+                    return step, state, distance
+    return -1, -1, 0.0
