@@ -11,6 +11,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from drmg.envs import rendering
+from drmg.envs.board import Board, Tile, track
 from drmg.envs.sampler import Sampler
 from drmg.game import Game, GameSpec
 from drmg.game.facts import facts_of
@@ -32,11 +33,13 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         game: The nominal game, for evaluators only.
         current_step: How many steps this episode has had.
         current_state: The state now.
+        last_move: Once `current_step` is positive, the last joint action's flat index, and the rewards by agent.
         np_random: The generator of the episodes, made in `reset`.
         sampler: Draws the outcomes. A kernel wrapper replaces it during its own `step`.
     """
 
     agents: list[str]
+    last_move: tuple[int, dict[str, float]]
     np_random: np.random.Generator
 
     def __init__(self, game: Game, observation: str = "one-hot", render_mode: str | None = None) -> None:
@@ -98,6 +101,7 @@ class GameEnv(ParallelEnv[str, Any, Any]):
             self._refuse(actions)
         step = self.current_step
         state, rewards, ends = self.sampler.draw(step, self.current_state, cell, self.np_random.random())
+        self.last_move = cell, rewards
         terminations = self._no
         if ends or step + 1 == self.game.horizon:
             self.agents, terminations = [], self._yes
@@ -125,6 +129,10 @@ class GameEnv(ParallelEnv[str, Any, Any]):
     def state(self) -> np.ndarray:
         """The one-hot observation, whichever kind the agents get."""
         return self._state_encoding.encode(self.current_step, self.current_state)
+
+    def board(self) -> Board:
+        """What `render` shows of the current state. Override it to give a game its own look."""
+        return track(self.game.num_states, self.current_state, lambda state: Tile(str(state)), "@ the current state")
 
     def render(self) -> np.ndarray | str | None:
         """The current step and state, as `render_mode` says."""
