@@ -1,0 +1,1 @@
+"""Experiments on games, policies and learners, with their tables and figures."""
