@@ -4,6 +4,9 @@ import inspect as _inspect
 import typing as _typing
 
 from drmg.uncertainty.base import UncertaintySet as UncertaintySet
+from drmg.uncertainty.chi_square import ChiSquare as ChiSquare
+from drmg.uncertainty.contamination import Contamination as Contamination
+from drmg.uncertainty.f_divergence import FDivergence as FDivergence
 from drmg.uncertainty.kl import KL as KL
 from drmg.uncertainty.text import as_sets as as_sets
 from drmg.uncertainty.text import parse_uncertainty as parse_uncertainty

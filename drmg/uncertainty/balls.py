@@ -4,7 +4,7 @@ Sets are called by pointer. So planners compile once for every mix of sets, and 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -13,7 +13,9 @@ from numba.extending import intrinsic
 
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.support.jit import address, inner
-from drmg.uncertainty.base import UncertaintySet
+
+if TYPE_CHECKING:
+    from drmg.uncertainty.base import UncertaintySet
 
 _VECTOR = types.float64[::1]
 _WORST_CASE = types.float64(_VECTOR, _VECTOR, types.float64, types.float64, _VECTOR, _VECTOR)
@@ -29,7 +31,7 @@ class Balls(NamedTuple):
     table_start: IntArray  # (n + 1,)
 
 
-def pack_balls(sets: Sequence[UncertaintySet], horizon: int, num_states: int) -> Balls:
+def pack_balls(sets: Sequence["UncertaintySet"], horizon: int, num_states: int) -> Balls:
     """Compile `sets`, one per agent, and gather them."""
     return Balls(
         function=np.array([address(each.worst_case, _WORST_CASE) for each in sets], dtype=np.int64),

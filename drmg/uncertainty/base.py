@@ -1,4 +1,4 @@
-"""What every uncertainty set shares. A set itself is a name and one function, `worst_case`."""
+"""What every uncertainty set shares. A set itself is a name, a `worst_case` and a `_divergence`."""
 
 import copy
 import math
@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, Immutable
+from drmg.uncertainty.balls import pack_balls
+from drmg.uncertainty.dense import DenseRows, dense_rows, worst_cases
 
 #: Every kind of set, by each of its names.
 KINDS: dict[str, type["UncertaintySet"]] = {}
@@ -61,6 +63,54 @@ class UncertaintySet(Immutable):
         """
         raise NotImplementedError
 
+    def worst_value(self, p: ArrayLike, values: ArrayLike) -> FloatArray:
+        """The smallest expectation of `values` in the ball around each row of `p`.
+
+        Args:
+            p: `(..., S)`, distributions.
+            values: `(S,)`, what each state is worth.
+
+        Returns:
+            `(...)`: a number for a single row.
+        """
+        radius, p = self._single_radius(), checks.floats("p", p)
+        rows = dense_rows(p, values)
+        worst = self._fast_values(rows, radius) if radius > 0 else None
+        if worst is None or np.isnan(worst).any():
+            worst = self._worst_cases(p, rows, np.empty((0, 0)))
+        return worst.reshape(p.shape[:-1])[()]
+
+    def worst_distribution(self, p: ArrayLike, values: ArrayLike) -> FloatArray:
+        """A distribution in the ball around each row that attains `worst_value`. p: (..., S), values: (S,) -> (..., S).
+
+        Mass that is sent to the lowest value goes to the first state that has it.
+        """
+        self._single_radius()
+        p = checks.floats("p", p)
+        rows = dense_rows(p, values)
+        distributions = np.zeros(rows.p.shape)
+        self._worst_cases(p, rows, distributions)
+        return distributions.reshape(p.shape)
+
+    def divergence(self, q: ArrayLike, p: ArrayLike) -> FloatArray:
+        """The smallest radius at which the ball around `p` holds `q`; infinite if none does.
+
+        Args:
+            q: `(..., S)`, distributions.
+            p: `(..., S)`, distributions whose leading axes broadcast with those of `q`.
+
+        Returns:
+            `(...)`: a number for a single row.
+        """
+        q, p = checks.floats("q", q), checks.floats("p", p)
+        leading = zip(q.shape[-2::-1], p.shape[-2::-1], strict=False)
+        if q.ndim == 0 or q.shape[-1:] != p.shape[-1:] or any(a != b and 1 not in (a, b) for a, b in leading):
+            raise ValueError(f"q and p must have shapes (..., S) that broadcast, not {q.shape} and {p.shape}")
+        q, p = np.broadcast_arrays(checks.distributions("q", q), checks.distributions("p", p))
+        with np.errstate(all="ignore"):
+            needed = np.maximum(self._divergence(q, p), 0.0)
+        return np.where(self.leaves_support or ((p > 0) | (q == 0)).all(axis=-1), needed, np.inf)[()]
+
     def with_radius(self, radius: ArrayLike) -> Self:
         """The same kind of set with another radius."""
         other = copy.copy(self)
@@ -96,6 +146,28 @@ class UncertaintySet(Immutable):
     def _rebuild(cls, record: Mapping[str, Any]) -> Self:
         stored = {key: record[key] for key in cls.stored}
         return cls(radius=record["radius"], **cls.variants.get(record["name"], {}), **stored)
+
+    def _divergence(self, q: FloatArray, p: FloatArray) -> FloatArray:
+        """`divergence` of checked arrays of one shape. Rows that leave the support are seen to by the caller."""
+        raise NotImplementedError
+
+    def _fast_values(self, rows: DenseRows, radius: float) -> FloatArray | None:
+        """A set's own way to `worst_value`, if any. NaN, as for a bad row, leaves the call to the general way."""
+        return None
+
+    def _worst_cases(self, p: FloatArray, rows: DenseRows, distributions: FloatArray) -> FloatArray:
+        rows = dense_rows(checks.distributions("p", p), rows.values)
+        worst = worst_cases(pack_balls([self], 1, 1), rows, distributions)
+        if np.isnan(worst).any():
+            index = checks.first(np.isnan(worst).reshape(p.shape[:-1]))
+            rarest = p[index][p[index] > 0].min()
+            raise ValueError(f"{self!r} found no worst case for p{list(index) or ''}, with masses down to {rarest:g}")
+        return worst
+
+    def _single_radius(self) -> float:
+        if not isinstance(self.radius, float):
+            raise ValueError(f"{self!r} has a radius per step and state; pick one first, with `with_radius`")
+        return self.radius
 
     def _spelling(self) -> str:
         return getattr(self, "name", type(self).__name__)

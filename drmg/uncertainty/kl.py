@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from drmg.support.arrays import FloatArray
 from drmg.support.jit import inner
-from drmg.uncertainty import tilting
+from drmg.uncertainty import kl_dense, tilting
 from drmg.uncertainty.base import UncertaintySet
+from drmg.uncertainty.dense import DenseRows
 
 
 class KL(UncertaintySet):
@@ -42,8 +45,16 @@ class KL(UncertaintySet):
                 return _finish(q, 1 / weight, x, scale, search.tilt, search.last_step)
         return math.nan
 
+    def _divergence(self, q: FloatArray, p: FloatArray) -> FloatArray:
+        # log1p, and the terms p - q that sum to 0, keep the digits of a small divergence.
+        log_ratio = np.where(np.abs(q - p) < p / 2, np.log1p((q - p) / p), np.log(q) - np.log(p))
+        return (np.where(q > 0, q * log_ratio, 0.0) + (p - q)).sum(axis=-1)
 
-@inner
+    def _fast_values(self, rows: DenseRows, radius: float) -> FloatArray:
+        return kl_dense.worst_values(rows, radius)
+
+
+@inner(forceinline=True)
 def _weigh(p: FloatArray, total: float, x: FloatArray, scale: float, tilt: float, q: FloatArray) -> tuple[float, float]:
     """Fill q with the tilted weights. Return their sum, and the log of the mean of `exp(-tilt * scaled x)` under p."""
     if tilt < tilting.SMALL_TILT:
@@ -62,12 +73,12 @@ def _weigh(p: FloatArray, total: float, x: FloatArray, scale: float, tilt: float
     return weight, math.log(weight * (1 / total)) - lift
 
 
-@inner
+@inner(forceinline=True)
 def _exponent(excess: float, scale: float, tilt: float) -> float:
     return min(excess * scale * tilt, tilting.WEIGHTLESS)
 
 
-@inner
+@inner(forceinline=True)
 def _cumulants(weights: FloatArray, normaliser: float, x: FloatArray, scale: float, tilt: float) -> tilting.Cumulants:
     """The cumulants of `tilt * scaled x` under the weights."""
     mean = second = third = fourth = 0.0
@@ -83,7 +94,7 @@ def _cumulants(weights: FloatArray, normaliser: float, x: FloatArray, scale: flo
     return tilting.Cumulants(mean, second, third, fourth - 3 * second * second)
 
 
-@inner
+@inner(forceinline=True)
 def _finish(q: FloatArray, normaliser: float, x: FloatArray, scale: float, tilt: float, step: float) -> float:
     """Raise the tilt by the tiny share `step`, for which a cubic serves as exp. Normalise q and return its mean."""
     weight = excess = 0.0

@@ -42,13 +42,13 @@ class Search(NamedTuple):
     done: bool
 
 
-@inner
+@inner(forceinline=True)
 def reaches_lowest(mass: float, radius: float) -> bool:
     """Whether the ball holds a distribution on the lowest outcomes alone, which have this mass."""
     return radius >= 1 - mass and radius >= -math.log(mass)
 
 
-@inner
+@inner(forceinline=True)
 def start(nominal: Cumulants, radius: float) -> Search:
     """Invert the divergence's series around t = 0, given the cumulants of z under p."""
     low = math.sqrt(8 * radius)  # Hoeffding's lemma
@@ -61,7 +61,7 @@ def start(nominal: Cumulants, radius: float) -> Search:
     return Search(max(min(tilt, 30.0), low), low / 2, _LARGEST_TILT, math.inf, False)
 
 
-@inner
+@inner(forceinline=True)
 def advance(search: Search, log_mean: float, tilted: Cumulants, radius: float) -> Search:
     """Take Householder's fourth-order step, or bisect where that makes too little progress.
 

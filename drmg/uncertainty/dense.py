@@ -1,0 +1,75 @@
+"""Dense rows that share one vector of values, and so one sort."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.support import checks
+from drmg.support.arrays import FloatArray, IntArray, freeze
+from drmg.support.jit import compiled, inner
+from drmg.uncertainty.balls import Balls, worst_case
+
+#: What lets sums run in vector registers. Full fastmath would also assume that there is no NaN.
+VECTORISE = {"reassoc", "contract"}
+
+
+class DenseRows(NamedTuple):
+    """N rows over S states. Whether the rows are distributions has not been checked."""
+
+    p: FloatArray  # (N, S)
+    values: FloatArray  # (S,)
+    order: IntArray  # (S,) the states from the lowest value up
+
+
+def dense_rows(p: FloatArray, values: ArrayLike) -> DenseRows:
+    """Check the shapes and the values. p: (..., S), values: (S,)."""
+    values = np.array(checks.finite("values", values))
+    if values.ndim != 1 or values.size == 0 or p.shape[-1:] != values.shape:
+        raise ValueError(f"p must have shape (..., S) and values (S,), with S > 0, not {p.shape} and {values.shape}")
+    order = np.argsort(values, kind="stable")
+    lowest, highest = float(values[order[0]]), float(values[order[-1]])
+    if highest - lowest > 1e300:
+        raise ValueError(f"values run from {lowest:g} to {highest:g}; their range must be at most 1e300")
+    # A read-only view, so that one compilation serves all arrays without a copy.
+    return DenseRows(freeze(np.require(p, requirements=["C", "A"]).reshape(-1, len(values))), values, order)
+
+
+@compiled
+def worst_cases(balls: Balls, rows: DenseRows, distributions: FloatArray) -> FloatArray:
+    """The worst values `(N,)` of checked rows under one set. It adds to `distributions`, `(N, S)`, unless empty."""
+    values, order, size = rows.values, rows.order, len(rows.order)
+    worst = np.empty(len(rows.p))
+    states, p, x, q = np.empty_like(order), np.empty(size), np.empty(size), np.empty(size + 1)
+    for row in range(len(worst)):
+        count = 0
+        for state in order:
+            states[count], p[count], x[count] = state, rows.p[row, state], values[state]
+            count += p[count] > 0
+        lowest = order[0] if balls.leaves_support[0] else states[0]
+        worst[row] = worst_case(balls, 0, balls.radius[0, 0, 0], p[:count], x[:count], values[lowest], q)
+        if len(distributions):
+            for outcome in range(count):
+                distributions[row, states[outcome]] += q[outcome]
+            distributions[row, lowest] += q[count]
+    return worst
+
+
+@inner(fastmath=VECTORISE)
+def checked_total(p: FloatArray) -> float:
+    """The sum of a row, or NaN if `checks.distributions` would refuse the row."""
+    total, negatives = 0.0, 0
+    for state in range(len(p)):
+        total += p[state]
+        negatives += p[state] < 0
+    return total if negatives == 0 and abs(total - 1) <= checks.SUM_TOLERANCE else math.nan
+
+
+@inner
+def first_possible(p: FloatArray, order: IntArray) -> int:
+    """The first place in `order` whose state has positive probability in a checked row."""
+    place = 0
+    while p[order[place]] == 0:
+        place += 1
+    return place
