@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.equilibria.concepts import Equilibrium
-from drmg.equilibria.scaled import Scaled, accept, allocate_game, load, multiply
+from drmg.equilibria.scaled import DUST, Scaled, accept, allocate_game, load, multiply
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import compiled, inner
 
@@ -24,7 +24,12 @@ ATTEMPT_WORK = 10_000_000_000
 FIRST_BARRIER = 1e3
 LAST_BARRIER = 1e-11
 SHORTEST_STEP = 1e-7
+LONGEST_STEP = 4.0
+#: A step that needs a larger correction, or turns the tangent further, may have left the path.
+LARGEST_CORRECTION = 0.3
+SMALLEST_COSINE = 0.8
 FOLLOWING, SOLVED, LOST = range(3)
+LENGTH, ORIENTATION, NEXT_JUMP = range(3)
 
 
 class Path(NamedTuple):
@@ -70,26 +75,42 @@ def _advance(payoffs: FloatArray, game: Scaled, equilibrium: int, path: Path, st
     for _ in range(steps):
         _step(game, path, joint)
         barrier = path.point[-1]
-        if barrier < path.control[2]:
-            path.control[2] = barrier / 10
+        if barrier < path.control[NEXT_JUMP]:
+            path.control[NEXT_JUMP] = barrier / 10
             _jump(game, path, joint)
-            multiply(game, path.trial, joint)
-            if accept(game, equilibrium, joint):
+            if _accept_trial(game, equilibrium, path, DUST, joint):
                 return SOLVED
-        if barrier < LAST_BARRIER or barrier > 10 * FIRST_BARRIER or path.control[0] < SHORTEST_STEP:
-            multiply(game, path.point, joint)
-            return SOLVED if accept(game, equilibrium, joint) else LOST
+        if barrier < LAST_BARRIER or barrier > 10 * FIRST_BARRIER or path.control[LENGTH] < SHORTEST_STEP:
+            for least in (10 * LAST_BARRIER, 0.0):
+                for action in range(len(path.weights)):
+                    path.trial[action] = path.point[action]
+                if _accept_trial(game, equilibrium, path, least, joint):
+                    return SOLVED
+            return LOST
     return FOLLOWING
 
 
 @inner
+def _accept_trial(game: Scaled, equilibrium: int, path: Path, least: float, joint: FloatArray) -> bool:
+    """Write the trial strategies' product, without the probabilities below `least`, and check it."""
+    for action in range(len(path.weights)):
+        if path.trial[action] < least:
+            path.trial[action] = 0.0
+    multiply(game, path.trial, joint)
+    return accept(game, equilibrium, joint)
+
+
+@inner
 def _step(game: Scaled, path: Path, joint: FloatArray) -> None:
-    """Move along the tangent and correct by Newton's method. Where that is in doubt, stay and halve the length."""
-    size, length, orientation = len(path.point), path.control[0], path.control[1]
+    """Move along the tangent and correct by Newton's method. Where that is in doubt, stay and halve the length.
+
+    The determinant keeps its sign along the path, so a change of sign means a jump to another branch.
+    """
+    size, length, orientation = len(path.point), path.control[LENGTH], path.control[ORIENTATION]
     for index in range(size):
         path.trial[index] = path.point[index] * np.exp(length * path.tangent[index])
-    path.control[0] = length / 2
-    allowed = min(0.3, length / 2 + 1e-3)
+    path.control[LENGTH] = length / 2
+    allowed = min(LARGEST_CORRECTION, length / 2 + 1e-3)
     for iteration in range(6):
         _linearise(game, path, 1.0, joint)
         sign = _eliminate(path.system)
@@ -105,13 +126,14 @@ def _step(game: Scaled, path: Path, joint: FloatArray) -> None:
             for index in range(size):
                 norm += path.system[index, -1] ** 2
             norm = np.sqrt(norm)  # 1 / the cosine between the old tangent and the new
-            if sign * orientation < 0 or not norm < 1.25:  # it has jumped to another branch
+            if sign * orientation < 0 or not norm * SMALLEST_COSINE < 1:
                 return
             for index in range(size):
                 path.point[index], path.tangent[index] = path.trial[index], path.system[index, -1] / norm
-            path.control[0], path.control[1] = min(4.0, length * (2.0 if iteration < 3 else 1.0)), sign
+            path.control[LENGTH] = min(LONGEST_STEP, 2 * length if iteration < 3 else length)
+            path.control[ORIENTATION] = sign
             return
-        allowed = 0.7 * change
+        allowed = 0.7 * change  # corrections must shrink
 
 
 @inner
@@ -119,6 +141,7 @@ def _jump(game: Scaled, path: Path, joint: FloatArray) -> None:
     """Drop the actions that vanish with the barrier, and make the others pay exactly alike. It fills `path.trial`."""
     actions = len(path.weights)
     for action in range(actions):
+        # Small, and falling about as fast as the barrier, or as its square root.
         vanishes = path.tangent[action] < 0.3 * path.tangent[actions] and path.point[action] ** 2 < 100 * path.point[-1]
         path.trial[action] = 0.0 if vanishes else path.point[action]
     path.trial[actions] = min(path.point[actions], 1e-10)
@@ -147,7 +170,7 @@ def _linearise(game: Scaled, path: Path, pull: float, joint: FloatArray) -> None
         _add_payoffs(game, agent, first, joint, system)
         system[actions + 1 + agent, -2] = 1.0
         for action in range(first, first + game.num_actions[agent]):
-            # Each action's equation is multiplied by its probability, as `joint` holds that factor.
+            # `joint` holds the action's own probability as a factor, which is divided out last.
             barrier = trial[actions] * path.weights[action]
             system[action, action] = -barrier
             system[action, actions] = pull * barrier

@@ -55,11 +55,10 @@ def deviation_value(
     if equilibrium == Equilibrium.TEAM:
         return _largest(payoffs, len(payoffs))
     own, apart = num_actions[agent], stride(num_actions, agent)
-    if equilibrium != Equilibrium.CE:
-        return _best_reply(payoffs, joint, own, apart, 0, own, scratch)
-    total = 0.0
-    for recommended in range(own):
-        total += _best_reply(payoffs, joint, own, apart, recommended, recommended + 1, scratch)
+    # A CE's deviator replaces each recommendation on its own, any other deviator all of them at once.
+    total, together = 0.0, 1 if equilibrium == Equilibrium.CE else own
+    for first in range(0, own, together):
+        total += _best_reply(payoffs, joint, own, apart, first, first + together, scratch)
     return total
 
 

@@ -6,14 +6,14 @@ from drmg.equilibria.concepts import Equilibrium, stride
 from drmg.equilibria.scaled import Scaled
 from drmg.equilibria.simplex import Tableau
 from drmg.support.arrays import FloatArray, IntArray
-from drmg.support.jit import inner
+from drmg.support.jit import compiled, inner
 
 #: How far an answer's payoff sum may lie below the optimum, in units of the widest payoff range.
 SUBOPTIMALITY = 1e-8
 ROUNDING = float(np.finfo(np.float64).eps)
 
 
-@inner
+@compiled
 def count_constraints(num_actions: IntArray, equilibrium: int) -> int:
     """One per action for a CCE, one per ordered pair of actions for a CE."""
     count = 0

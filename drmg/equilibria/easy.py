@@ -35,7 +35,7 @@ def solve_easy_games(
     correlated = equilibrium == Equilibrium.CE or equilibrium == Equilibrium.CCE
     # Nash needs a tableau only for constant-sum games, and a CCE's is large enough for those.
     constraints = count_constraints(num_actions, equilibrium)
-    if equilibrium == Equilibrium.TEAM or constraints * cells > MAX_TABLEAU:
+    if equilibrium == Equilibrium.TEAM or constraints > MAX_TABLEAU // cells:
         constraints = 0
     game, gains = allocate_game(num_actions, cells), np.empty((constraints, cells))
     tableau = allocate_tableau(constraints + 2, cells)
@@ -81,7 +81,7 @@ def top_cell(welfare: FloatArray, visits: IntArray) -> tuple[int, float]:
     return top, welfare[top] - lowest
 
 
-@inner
+@inner(inline="always")
 def read_answer(
     game: Scaled, gains: FloatArray, tableau: Tableau, equilibrium: int, pure: int, joint: FloatArray
 ) -> bool:
@@ -100,7 +100,7 @@ def _play(cell: int, joint: FloatArray) -> bool:
     return True
 
 
-@inner
+@inner(inline="always")
 def _minimax(game: Scaled, payoffs: FloatArray, tableau: Tableau, pivots: int, joint: FloatArray) -> None:
     """Write a multiple of the minimax strategies' product. In a constant-sum game it is Nash, a best CE and a best CCE.
 

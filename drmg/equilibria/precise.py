@@ -20,7 +20,7 @@ from drmg.support.jit import compiled, inner
 
 #: By how much the constraints are loosened, attempt after attempt.
 LOOSENINGS = (2e-13, 3e-12, 2e-11)
-COST_NOISE = 1e-10
+COST_NOISE = 2e-11
 SMALLEST_PIVOT = 1e-22
 #: Tableau entries updated in one compiled call, and in one attempt.
 CALL_WORK = 100_000_000

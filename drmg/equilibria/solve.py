@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from drmg.equilibria.barrier import follow_barrier
 from drmg.equilibria.concepts import Equilibrium
+from drmg.equilibria.correlated import count_constraints
 from drmg.equilibria.easy import MAX_TABLEAU, solve_easy_games
 from drmg.equilibria.lemke_howson import solve_bimatrix_games
 from drmg.equilibria.precise import solve_precisely
@@ -79,7 +80,7 @@ def solve_games(
     """
     if solve_easy_games(payoffs, num_actions, equilibrium, visits, pending, joint) == 0:
         return
-    _check_size(num_actions.tolist(), equilibrium)
+    _check_size(num_actions, payoffs.shape[2], equilibrium)
     nash = equilibrium == Equilibrium.NASH
     if nash and len(num_actions) == 2:
         solve_bimatrix_games(payoffs, num_actions, equilibrium, pending, joint)
@@ -100,7 +101,8 @@ def solve_games(
 
 
 def _checked_payoffs(payoffs: ArrayLike) -> FloatArray:
-    table = checks.floats("payoffs", payoffs)
+    # An array's size is checked before it is converted, which could copy it.
+    table = payoffs if isinstance(payoffs, np.ndarray) else checks.floats("payoffs", payoffs)
     if table.ndim < 2 or len(table) != table.ndim - 1 or table.size == 0:
         raise ValueError(
             f"payoffs must have shape (n, *A), with an axis of at least one action for each of n agents, "
@@ -112,20 +114,19 @@ def _checked_payoffs(payoffs: ArrayLike) -> FloatArray:
     return checks.finite("payoffs", table)
 
 
-def _check_size(num_actions: list[int], equilibrium: int) -> None:
+def _check_size(num_actions: IntArray, cells: int, equilibrium: int) -> None:
     """Refuse a game that is too large for anything but the scan for pure equilibria."""
-    cells = math.prod(num_actions)
+    actions = tuple(num_actions.tolist())
     if equilibrium == Equilibrium.NASH:
         sizes = [
-            ("actions", sum(num_actions), MAX_NASH_ACTIONS),
-            ("payoffs", len(num_actions) * cells, MAX_NASH_PAYOFFS),
+            ("actions", sum(actions), MAX_NASH_ACTIONS),
+            ("payoffs", len(actions) * cells, MAX_NASH_PAYOFFS),
         ]
     else:
-        constraints = sum(own * (own - 1) if equilibrium == Equilibrium.CE else own for own in num_actions)
-        sizes = [("constraints times joint actions", constraints * cells, MAX_TABLEAU)]
+        sizes = [("constraints times joint actions", count_constraints(num_actions, equilibrium) * cells, MAX_TABLEAU)]
     for what, size, limit in sizes:
         if size > limit:
             raise ValueError(
-                f"a game with actions {tuple(num_actions)} that no pure equilibrium settles is too large for "
+                f"a game with actions {actions} that no pure equilibrium settles is too large for "
                 f"{Equilibrium(equilibrium).name.lower()!r}: it has {size:,} {what}, and the limit is {limit:,}"
             )
