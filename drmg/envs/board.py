@@ -13,6 +13,7 @@ class Ground(Enum):
 
     PLAIN = "#eceff1"
     GOOD = "#b9e4bc"
+    RISKY = "#fbe3a1"
     BAD = "#f4b6ae"
     WATER = "#c5e3f6"
     VOID = "#ffffff"
@@ -40,11 +41,12 @@ class Board(NamedTuple):
     legend: str = ""
 
 
-def track(count: int, position: int, tile: Callable[[int], Tile], legend: str) -> Board:
-    """`count` tiles in reading order, with a marker on one. Where they fill several pages, the page that holds it."""
+def track(count: int, position: int | None, tile: Callable[[int], Tile], legend: str) -> Board:
+    """`count` tiles in reading order, with a marker at `position`. Of several pages, the one that holds it."""
     width = min(count, _TRACK_WIDTH)
     page = min(math.ceil(count / width), _TRACK_HEIGHT) * width
-    first = position - position % page
+    first = (position or 0) // page * page
     tiles = [tile(at) if at < count else Tile(ground=Ground.VOID) for at in range(first, first + page)]
-    tiles[position - first] = tiles[position - first]._replace(pieces=[Piece()])
+    if position is not None:
+        tiles[position - first] = tiles[position - first]._replace(pieces=[Piece()])
     return Board([tiles[at : at + width] for at in range(0, page, width)], legend)

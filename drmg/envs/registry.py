@@ -15,6 +15,11 @@ GAMES = {
     "drmg/FailState-v0": "drmg.envs.games.fail_state:FailState",
     "drmg/InitialShock-v0": "drmg.envs.games.initial_shock:InitialShock",
     "drmg/CorruptedBandit-v0": "drmg.envs.games.corrupted_bandit:CorruptedBandit",
+    "drmg/RandomGame-v0": "drmg.envs.games.random_game:RandomGame",
+    "drmg/GridCrossing-v0": "drmg.envs.games.grid_crossing:GridCrossing",
+    "drmg/Soccer-v0": "drmg.envs.games.soccer:Soccer",
+    "drmg/Commons-v0": "drmg.envs.games.commons:Commons",
+    "drmg/RiverSwim-v0": "drmg.envs.games.river_swim:RiverSwim",
 }
 
 

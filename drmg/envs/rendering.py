@@ -1,12 +1,71 @@
-"""Shows an environment's current step and state."""
+"""Shows an environment's board, under its step and state and over its last move."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-MODES = ("ansi", "human")
+import numpy as np
+
+from drmg.envs.board import Board, Ground, Tile
+
+if TYPE_CHECKING:
+    from drmg.envs.game_env import GameEnv
+
+MODES = ("ansi", "rgb_array", "human")
 
 
-def render(env: Any) -> str | None:
-    text = f"step {env.current_step} of {env.game.horizon}, state {env.current_state}"
-    if env.render_mode == "human":
-        print(text)
-    return text if env.render_mode == "ansi" else None
+def render(env: "GameEnv") -> np.ndarray | str | None:
+    """A text for "ansi", a uint8 array `(height, width, 3)` for "rgb_array", and otherwise None; "human" prints."""
+    if env.render_mode is None:
+        return None
+    heading, board, moves = _heading(env), env.board(), _moves(env)
+    if env.render_mode == "rgb_array":
+        from drmg.envs.picture import draw  # loads Pillow
+
+        return draw(heading, board, moves)
+    text = "\n".join(line for line in [*heading, *_text_lines(board), board.legend, *moves] if line) + "\n"
+    if env.render_mode == "ansi":
+        return text
+    print(text)
+    return None
+
+
+def _heading(env: "GameEnv") -> list[str]:
+    names, state = env.game.state_names, env.current_state
+    over = ", episode over" if env.current_step and not env.agents else ""
+    name = f": {_plain(names[state])}" if names else ""
+    return [f"step {env.current_step} of {env.game.horizon}{over}", f"state {state}{name}"]
+
+
+def _moves(env: "GameEnv") -> list[str]:
+    """A line per agent, with its last action and reward; empty before the first step."""
+    game = env.game
+    if not env.current_step:
+        return [""] * game.num_agents
+    cell, rewards = env.last_move
+    lines = []
+    for at, (agent, action) in enumerate(zip(game.agents, np.unravel_index(cell, game.num_actions), strict=True)):
+        name = _plain(game.action_names[at][action]) if game.action_names else f"action {action}"
+        lines.append(f"{agent}: {name}, reward {rewards[agent]:.3g}")
+    return lines
+
+
+def _plain(name: str) -> str:
+    """A user's name with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+
+
+def _text_lines(board: Board) -> list[str]:
+    """Each tile is a box with a line for its label and one for its pieces."""
+    width = max(5, *(len(text) for row in board.tiles for tile in row for text in _tile_texts(tile)))
+    rule = "+" + ("-" * width + "+") * len(board.tiles[0])
+    lines = [rule]
+    for row in board.tiles:
+        for texts in zip(*map(_tile_texts, row), strict=True):
+            lines.append("|" + "".join(f"{text:^{width}}|" for text in texts))
+        lines.append(rule)
+    return lines
+
+
+def _tile_texts(tile: Tile) -> tuple[str, str]:
+    if tile.ground is Ground.VOID:
+        return "#####", "#####"
+    return tile.label, " ".join(piece.mark for piece in tile.pieces)

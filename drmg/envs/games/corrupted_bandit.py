@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from drmg.envs.board import Board, Tile, track
 from drmg.envs.game_env import GameEnv
-from drmg.envs.games.parameters import action_counts, outcome_grid, paper_radius, secret_action
+from drmg.envs.games.parameters import Counts, action_counts, outcome_grid, paper_radius, secret_action
 from drmg.game import Game
 from drmg.game.game import Uncertainty
 from drmg.support import checks
@@ -45,10 +46,10 @@ class CorruptedBandit(GameEnv):
     def __init__(
         self,
         agents: int = 2,
-        actions: int | Sequence[int] = 3,
+        actions: Counts = 3,
         epsilon: float = 0.1,
         radius: float | None = None,
-        secret: Sequence[int] | None = None,
+        secret: Sequence[int] | str | None = None,
         uncertainty: Uncertainty | None = None,
         game_seed: int = 0,
         **env_options: Any,
@@ -59,6 +60,15 @@ class CorruptedBandit(GameEnv):
             num_actions, secret_action(secret, num_actions, game_seed), checks.number("epsilon", epsilon, 0, 0.5)
         )
         super().__init__(game.with_uncertainty(ball if uncertainty is None else uncertainty), **env_options)
+
+    def board(self) -> Board:
+        """The arms, each labelled with its joint action. The secret does not show."""
+
+        def tile(arm: int) -> Tile:
+            return Tile(",".join(map(str, np.unravel_index(arm, self.game.num_actions))))
+
+        pulled = self.last_move[0] if self.current_step else None
+        return track(self.game.num_joint_actions, pulled, tile, "@ the arm that was pulled")
 
 
 def _bandit(num_actions: tuple[int, ...], secret: tuple[int, ...], epsilon: float) -> Game:

@@ -1,12 +1,12 @@
 """Random games with a fail state, the paper's Assumption 1."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
-from drmg.envs.games.parameters import action_counts, outcome_grid
+from drmg.envs.games.parameters import Counts, action_counts, outcome_grid
 from drmg.game import Game
 from drmg.game.game import Uncertainty
 from drmg.support import checks
@@ -45,7 +45,7 @@ class FailState(GameEnv):
     def __init__(
         self,
         agents: int = 2,
-        actions: int | Sequence[int] = 3,
+        actions: Counts = 3,
         states: int = 6,
         horizon: int = 5,
         uncertainty: Uncertainty = "tv:0.2",
@@ -56,6 +56,15 @@ class FailState(GameEnv):
         game = _draw(*sizes, action_counts(agents, actions), game_generator(game_seed))
         super().__init__(game.with_uncertainty(uncertainty), **env_options)
 
+    def board(self) -> Board:
+        """The states in a row."""
+        fail = self.game.num_states - 1
+
+        def tile(state: int) -> Tile:
+            return Tile("fail", Ground.BAD) if state == fail else Tile(str(state))
+
+        return track(fail + 1, self.current_state, tile, "@ the current state")
+
 
 def _draw(horizon: int, states: int, num_actions: tuple[int, ...], random: np.random.RandomState) -> Game:
     step, state, *actions, _ = outcome_grid(horizon, states, *num_actions, 3)
@@ -64,7 +73,7 @@ def _draw(horizon: int, states: int, num_actions: tuple[int, ...], random: np.ra
     rows = len(live)
 
     chance = np.where(live, random.randint(1, 9, rows) / 10, 1.0)
-    share = random.uniform(0.3, 0.7, rows)
+    share = 0.3 + (0.7 - 0.3) * random.random_sample(rows)  # `uniform` may fuse these, and round otherwise, on ARM
     first = random.randint(fail, size=rows)
     second = (first + 1 + random.randint(max(fail - 1, 1), size=rows)) % fail
     rewards = live[:, None] * (0.9 * chance[:, None] / 0.8 + random.uniform(0, 0.1, (rows, len(num_actions))))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
-from drmg.envs.games.parameters import action_counts, outcome_grid, paper_radius, secret_action
+from drmg.envs.games.parameters import Counts, action_counts, outcome_grid, paper_radius, secret_action
 from drmg.game import Game
 from drmg.game.game import Uncertainty
 from drmg.support.arrays import FloatArray
@@ -47,10 +48,10 @@ class InitialShock(GameEnv):
     def __init__(
         self,
         agents: int = 2,
-        actions: int | Sequence[int] = 3,
+        actions: Counts = 3,
         horizon: int = 10,
         radius: float | None = None,
-        secret: Sequence[int] | None = None,
+        secret: Sequence[int] | str | None = None,
         uncertainty: Uncertainty | None = None,
         game_seed: int = 0,
         **env_options: Any,
@@ -60,6 +61,11 @@ class InitialShock(GameEnv):
         radii: FloatArray = np.zeros((horizon, 2))
         radii[0, GOOD] = paper_radius(radius, 0.2, uncertainty)
         super().__init__(game.with_uncertainty(TV(radii) if uncertainty is None else uncertainty), **env_options)
+
+    def board(self) -> Board:
+        """The two states."""
+        tiles = Tile("good", Ground.GOOD), Tile("bad", Ground.BAD)
+        return track(len(tiles), self.current_state, tiles.__getitem__, "@ the current state")
 
 
 def _trap(num_actions: tuple[int, ...], secret: tuple[int, ...], horizon: int) -> Game:

@@ -1,6 +1,8 @@
 """Parameters that several games share."""
 
+import math
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,33 +14,56 @@ from drmg.support.seeding import game_generator
 #: A built-in game with more outcomes than this is refused before it is built.
 MAX_OUTCOMES = 20_000_000
 
+#: One count for all agents, or one each: `3`, `[2, 3]` or `"2,3"`.
+Counts: TypeAlias = int | Sequence[int] | str
 
-def action_counts(agents: int, actions: int | Sequence[int]) -> tuple[int, ...]:
+
+def action_counts(agents: int, actions: Counts) -> tuple[int, ...]:
     """Each agent's action count, from one count for all or a list of them."""
     agents = checks.integer("agents", agents, 1, checks.MAX_AGENTS)
-    if not isinstance(actions, Sequence | np.ndarray) or isinstance(actions, str):
+    counts = _listed("actions", actions)
+    if counts is None:
         return (checks.integer("actions", actions, 1),) * agents
-    if len(actions) != agents:
+    if len(counts) != agents:
         raise ValueError(f"actions must be one count, or one for each of {agents} agents, not {actions!r}")
-    return checks.action_counts(actions)
+    return checks.action_counts(counts)
+
+
+def _listed(name: str, value: Any) -> list[Any] | None:
+    """The items of a list, or of a text such as "2,3"; None for anything else."""
+    if isinstance(value, str):
+        if "," not in value:
+            return None
+        try:
+            return [int(item) for item in value.split(",")]
+        except ValueError:
+            raise ValueError(f"{name} must list integers, as in '2,3', not {value!r}") from None
+    return list(value) if isinstance(value, Sequence) or np.ndim(value) else None
+
+
+def check_outcomes(*sizes: int, limit: int = MAX_OUTCOMES) -> None:
+    """Refuse a game whose number of outcomes, the product of `sizes`, would pass `limit`."""
+    if math.prod(sizes) > limit:
+        count = " x ".join(map(str, sizes))
+        raise ValueError(f"these parameters give up to {count} outcomes; this game may have {limit:,}")
 
 
 def outcome_grid(*sizes: int) -> list[IntArray]:
     """One column per size, together listing every combination, last column fastest."""
-    if np.prod(sizes, dtype=object) > MAX_OUTCOMES:
-        count = " x ".join(map(str, sizes))
-        raise ValueError(f"these parameters give {count} outcomes; a built-in game may have {MAX_OUTCOMES:,}")
+    check_outcomes(*sizes)
     return list(np.indices(sizes).reshape(len(sizes), -1))
 
 
-def secret_action(secret: Sequence[int] | None, num_actions: tuple[int, ...], game_seed: int) -> tuple[int, ...]:
+def secret_action(secret: Sequence[int] | str | None, num_actions: tuple[int, ...], game_seed: int) -> tuple[int, ...]:
     """The given joint action, or one drawn from `game_seed`."""
+    check_outcomes(*num_actions)
     random = game_generator(game_seed)
     if secret is None:
         return tuple(int(random.randint(count)) for count in num_actions)
-    if np.shape(secret) != (len(num_actions),):
+    actions = _listed("secret", secret)
+    if actions is None or len(actions) != len(num_actions):
         raise ValueError(f"secret must hold one action for each of {len(num_actions)} agents, not {secret!r}")
-    return tuple(checks.integer(f"secret[{at}]", secret[at], 0, count - 1) for at, count in enumerate(num_actions))
+    return tuple(checks.integer(f"secret[{at}]", actions[at], 0, count - 1) for at, count in enumerate(num_actions))
 
 
 def paper_radius(radius: float | None, default: float, uncertainty: Uncertainty | None) -> float:

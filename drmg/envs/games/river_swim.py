@@ -1,0 +1,76 @@
+"""A chain that only deliberate exploration crosses."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from drmg.envs.board import Board, Ground, Tile, track
+from drmg.envs.game_env import GameEnv
+from drmg.envs.games.parameters import action_counts
+from drmg.envs.games.rules import Branch, check_rules, tabulate
+from drmg.game.game import Uncertainty
+from drmg.support import checks
+
+ACTIONS = ("drift", "swim")
+SCRAP, PRIZE = 0.01, 1.0
+#: How far upstream a joint swim carries, and how often.
+_STROKES = ((1, 0.6), (0, 0.35), (-1, 0.05))
+
+
+class RiverSwim(GameEnv):
+    """A team must swim upstream together, past a small sure reward, to a large one. Dithering rarely gets there.
+
+    ## States
+
+    A chain. Play starts at the mouth, state 0, and the last state is the source.
+
+    ## Actions
+
+    Drift and swim. If all swim, they move one state up with probability 0.6, stay with 0.35 and move one down with
+    0.05. If anyone drifts, all move one down. A move past either end stays there.
+
+    ## Rewards
+
+    Everyone earns the same: 1 when all swim at the source, 0.01 when anyone drifts at the mouth, and otherwise nothing.
+
+    ## Uncertainty
+
+    By default a KL ball, in which the adversary strengthens the current.
+
+    Args:
+        agents: The number of agents.
+        states: The length of the chain, at least 2.
+        horizon: The number of steps.
+        uncertainty: A set, or one per agent.
+    """
+
+    def __init__(
+        self,
+        agents: int = 2,
+        states: int = 6,
+        horizon: int = 20,
+        uncertainty: Uncertainty = "kl:0.02",
+        **env_options: Any,
+    ) -> None:
+        num_actions, states = action_counts(agents, len(ACTIONS)), checks.integer("states", states, 2)
+        check_rules(horizon, states, num_actions, branches=len(_STROKES))
+        game = tabulate(partial(_play, states - 1), range(states), [ACTIONS] * agents, horizon, {0: 1.0})
+        game = game.with_names(states=["mouth", *(f"stretch {state}" for state in range(1, states - 1)), "source"])
+        super().__init__(game.with_uncertainty(uncertainty), **env_options)
+
+    def board(self) -> Board:
+        """The river, from mouth to source."""
+        ends = {0: Tile("mouth", Ground.WATER), self.game.num_states - 1: Tile("source", Ground.GOOD)}
+
+        def tile(state: int) -> Tile:
+            return ends.get(state, Tile(str(state), Ground.WATER))
+
+        return track(self.game.num_states, self.current_state, tile, "@ the swimmers; the current runs to the left")
+
+
+def _play(source: int, state: int, actions: tuple[int, ...]) -> Iterator[Branch[int]]:
+    if all(actions):
+        for stroke, probability in _STROKES:
+            yield Branch(probability, min(max(state + stroke, 0), source), (PRIZE * (state == source),) * len(actions))
+    else:
+        yield Branch(1.0, max(state - 1, 0), (SCRAP * (state == 0),) * len(actions))
