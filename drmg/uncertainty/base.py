@@ -161,7 +161,7 @@ class UncertaintySet(Immutable):
         if np.isnan(worst).any():
             index = checks.first(np.isnan(worst).reshape(p.shape[:-1]))
             rarest = p[index][p[index] > 0].min()
-            raise ValueError(f"{self!r} found no worst case for p{list(index) or ''}, with masses down to {rarest:g}")
+            raise ValueError(f"{self!r} cannot solve p{list(index) or ''}, whose rarest outcome has mass {rarest:g}")
         return worst
 
     def _single_radius(self) -> float:

@@ -16,7 +16,7 @@ from drmg.uncertainty.base import UncertaintySet
 class FDivergence(UncertaintySet):
     """The distributions q within the support of p that have `sum(p * f(q / p)) <= radius`.
 
-    f is sampled once, into a polygon that lies above it by about 1e-7 of its height over the tangent at 1, plus
+    f is sampled once, into a polygon that lies above it by at most 1e-7 of its height over the tangent at 1, plus
     rounding. The set keeps the polygon and not f, so it can be pickled and saved whatever f is.
 
     Args:
@@ -64,8 +64,8 @@ class FDivergence(UncertaintySet):
         below, above = ratio < ratios[0] * (1 - 1e-9), ratio > ratios[-1] * (1 + 1e-9)
         # Beyond the polygon f is at least as high as at its end, per unit of mass; and infinite if its domain ends.
         terms = np.where(above, q * (heights[-1] / ratios[-1]), terms)
-        ends_below = ratios[0] > sampling.SMALLEST_RATIO and heights[0] < sampling.STEEP / 2
-        ends_above = ratios[-1] <= sampling.LARGEST_EDGE and heights[-1] / ratios[-1] < sampling.STEEP / 2
+        ends_below = ratios[0] > sampling.SMALLEST_RATIO and not _is_steep(ratios[0], heights[0])
+        ends_above = ratios[-1] <= sampling.LARGEST_EDGE and not _is_steep(ratios[-1], heights[-1])
         infinite = below & (ends_below | (q == 0)) | above & ends_above | (below | above) & (terms > self.max_radius)
         unknown = (below | above) & ~infinite.any(axis=-1, keepdims=True)
         if unknown.any():
@@ -88,6 +88,11 @@ class FDivergence(UncertaintySet):
         return f"FDivergence(<f at {len(self.ratios):,} points>, {self._radius_text()})"
 
 
+def _is_steep(ratio: float, height: float) -> bool:
+    """Whether the polygon ends at this corner because no radius reaches further."""
+    return height / max(ratio, 1.0) >= sampling.STEEP / 2
+
+
 def _table(ratios: FloatArray, heights: FloatArray) -> FloatArray:
     """Check a polygon, and lay out its n ratios, n heights, n - 1 slopes, and the smallest mass that it covers."""
     if not (0 <= ratios[0] < 1 < ratios[-1] and (np.diff(ratios) > 0).all()):
@@ -96,5 +101,5 @@ def _table(ratios: FloatArray, heights: FloatArray) -> FloatArray:
         slopes = checks.finite("the slopes of f", sampling.slopes(ratios, heights))
     if (np.diff(slopes) < 0).any() or heights.min() < 0 or heights[ratios == 1].tolist() != [0]:
         raise ValueError(f"heights must be convex, with their minimum, 0, at the ratio 1, not {heights}")
-    overflowed = ratios[-1] > sampling.LARGEST_EDGE and heights[-1] / ratios[-1] < sampling.STEEP / 2
+    overflowed = ratios[-1] > sampling.LARGEST_EDGE and not _is_steep(ratios[-1], heights[-1])
     return np.concatenate([ratios, heights, slopes, [1 / ratios[-1] if overflowed else 0.0]])

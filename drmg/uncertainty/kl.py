@@ -36,7 +36,7 @@ class KL(UncertaintySet):
             return x[0]
 
         scale = 1 / max(x[-1] - x[0], tilting.SMALLEST)
-        search = tilting.start(_cumulants(p, 1 / total, x, scale, 1.0), radius)
+        search = tilting.start(_cumulants(p, 1.0, x, scale, 1.0), radius)
         for _ in range(tilting.MAX_STEPS):
             weight, log_mean = _weigh(p, total, x, scale, search.tilt, q)
             cumulants = _cumulants(q, 1 / weight, x, scale, search.tilt)

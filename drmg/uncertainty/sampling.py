@@ -16,7 +16,7 @@ STEEP = 1e18
 #: If f stops being finite below this ratio, its domain ends; above it, its arithmetic has probably overflowed.
 LARGEST_EDGE = 1e12
 MAX_CORNERS = 2_000_000
-_ACCURACY = 1e-7
+_ACCURACY = 5e-8
 _ROUNDING = 2.5e-16
 #: How far, relative to its size, a sample may stick out above a chord before f counts as not convex.
 _BULGE = 1e-9
@@ -39,6 +39,7 @@ def polygon(f: Callable[[float], float]) -> tuple[FloatArray, FloatArray]:
         if not abs(at_one := heights[ratios == 1][0]) <= 40 * _ROUNDING * scale:
             raise ValueError(f"f(1) must be 0, not {at_one:g}")
         ratios, heights = _finite_part(*_refined(sample, ratios, heights, scale))
+        _refuse_overflow(f, ratios)
         if ratios[0] == SMALLEST_RATIO and (at_zero := _at_zero(f, scale)) < STEEP:
             ratios, heights = np.append(0.0, ratios), np.append(at_zero, heights)
         return _levelled(*_lower_hull(ratios, heights, scale))
@@ -70,9 +71,9 @@ def _sampler(f: Callable[..., float]) -> Sampler:
     def at_once(ratios: FloatArray) -> FloatArray:
         return checks.floats("f", f(ratios.copy())).reshape(ratios.shape)
 
-    probe = np.array([0.3, 1.0, 1.7, 9.0])
+    probe = np.array([SMALLEST_RATIO, 0.3, 1.0, 1.7, 9.0, 1e300])
     with suppress(Exception):  # whatever a function of one number makes of an array
-        if np.allclose(at_once(probe), looped(probe), rtol=1e-12, atol=0):
+        if np.allclose(at_once(probe), looped(probe), rtol=1e-12, atol=0, equal_nan=True):
             return at_once
     return looped
 
@@ -134,6 +135,17 @@ def _finite_part(ratios: FloatArray, heights: FloatArray) -> tuple[FloatArray, F
     if (holes := np.flatnonzero(np.diff(finite) > 1)).size:
         raise ValueError(f"f is not convex: it is infinite at t = {ratios[finite[holes[0]] + 1]:g}, but not around it")
     return ratios[finite], heights[finite]
+
+
+def _refuse_overflow(f: Callable[[float], float], ratios: FloatArray) -> None:
+    """An early overflow, as in `log(cosh(t - 1))`, must not pass for the end of f's domain."""
+    for beyond in float(ratios[0]) * (1 - 1e-9), float(ratios[-1]) * (1 + 1e-9):
+        if SMALLEST_RATIO < beyond <= LARGEST_EDGE:
+            try:
+                with np.errstate(over="raise"), suppress(ValueError, ZeroDivisionError):
+                    f(beyond)
+            except (OverflowError, FloatingPointError):
+                raise ValueError(f"f overflows at t = {beyond:g}; write it so that it works far from 1") from None
 
 
 def _refuse_bulges(ratios: FloatArray, heights: FloatArray, bulges: FloatArray, scale: float) -> None:
