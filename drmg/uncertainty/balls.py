@@ -47,12 +47,20 @@ def worst_case(
     balls: Balls, agent: int, radius: float, p: FloatArray, x: FloatArray, floor: float, q: FloatArray
 ) -> float:
     """`UncertaintySet.worst_case` of one agent's set, with the same arguments, but for any radius."""
+    value = worst_case_or_nan(balls, agent, radius, p, x, floor, q)
+    if value != value:
+        raise ValueError("an uncertainty set found no worst case: a probability or radius is beyond its limits")
+    return value
+
+
+@inner(inline="always")
+def worst_case_or_nan(
+    balls: Balls, agent: int, radius: float, p: FloatArray, x: FloatArray, floor: float, q: FloatArray
+) -> float:
+    """`worst_case` for a caller that can name the row which failed."""
     if radius > 0:
         table = balls.table[balls.table_start[agent] : balls.table_start[agent + 1]]
-        value = _call(balls.function[agent], p, x, floor, radius, table, q[: len(p) + 1])
-        if value != value:
-            raise ValueError("an uncertainty set found no worst case: a probability or radius is beyond its limits")
-        return value
+        return _call(balls.function[agent], p, x, floor, radius, table, q[: len(p) + 1])
     return _nominal_case(p, x, q)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray, freeze
 from drmg.support.jit import compiled, inner
-from drmg.uncertainty.balls import Balls, worst_case
+from drmg.uncertainty.balls import Balls, worst_case_or_nan
 
 #: What lets sums run in vector registers. Full fastmath would also assume that there is no NaN.
 VECTORISE = {"reassoc", "contract"}
@@ -48,7 +48,7 @@ def worst_cases(balls: Balls, rows: DenseRows, distributions: FloatArray) -> Flo
             states[count], p[count], x[count] = state, rows.p[row, state], values[state]
             count += p[count] > 0
         lowest = order[0] if balls.leaves_support[0] else states[0]
-        worst[row] = worst_case(balls, 0, balls.radius[0, 0, 0], p[:count], x[:count], values[lowest], q)
+        worst[row] = worst_case_or_nan(balls, 0, balls.radius[0, 0, 0], p[:count], x[:count], values[lowest], q)
         if len(distributions):
             for outcome in range(count):
                 distributions[row, states[outcome]] += q[outcome]
