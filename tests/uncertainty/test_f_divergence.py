@@ -15,7 +15,7 @@ from drmg.uncertainty import KL, TV, ChiSquare, FDivergence, UncertaintySet
         (lambda t: t * math.log(t), KL(1)),  # fails at 0, and on arrays
         (lambda t: t * np.log(t) - t + 1, KL(1)),  # NaN at 0, and cancels near 1
         (lambda t: (t - 1) ** 2, ChiSquare(1)),
-        (np.vectorize(lambda t: t**2 - 1), ChiSquare(1)),  # raises where it overflows
+        (lambda t: t**2 - 1, ChiSquare(1)),
         (lambda t: abs(t - 1) / 2, TV(1, support="nominal")),
         (lambda t: max(1 - t, 0), TV(1, support="nominal")),
     ],
@@ -113,3 +113,8 @@ def test_what_lies_beyond_the_samples_is_refused():
 def test_bad_records_are_refused(ratios, heights, message):
     with pytest.raises(ValueError, match=message):
         UncertaintySet.from_record({"name": "f-divergence", "radius": 0.1, "ratios": ratios, "heights": heights})
+
+
+def test_an_f_that_takes_arrays_but_raises_on_overflow_works():
+    ball = FDivergence(np.vectorize(lambda t: math.sqrt((t - 1) ** 2) / 2), 0.2)  # total variation
+    assert ball.worst_value([0.5, 0.5], [0, 1]) == pytest.approx(0.3)
