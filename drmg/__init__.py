@@ -1,9 +1,12 @@
 """Distributionally robust Markov games: exact gaps, robust equilibria and certified online learning."""
 
-from drmg import envs, uncertainty
+from drmg import envs, learners, uncertainty
 from drmg.envs import GameEnv, make
 from drmg.equilibria import solve_matrix_game
+from drmg.experiments.run import Run
+from drmg.experiments.train import train
 from drmg.game import Game, GameSpec, Outcomes, Policy
+from drmg.learners import Ronavi
 from drmg.loading import load
 from drmg.planning import Evaluation, Solution, evaluate, solve
 from drmg.support.threads import thread_limit
@@ -18,13 +21,17 @@ __all__ = [
     "GameSpec",
     "Outcomes",
     "Policy",
+    "Ronavi",
+    "Run",
     "Solution",
     "envs",
     "evaluate",
+    "learners",
     "load",
     "make",
     "solve",
     "solve_matrix_game",
     "thread_limit",
+    "train",
 ]
 __all__ += uncertainty.__all__  # type: ignore[attr-defined]

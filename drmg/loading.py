@@ -3,9 +3,12 @@
 from typing import Any
 
 from drmg.game import Game, Policy
+from drmg.learners import Ronavi
 from drmg.support.storage import PathLike, read_archive
+
+_KINDS: dict[str, Any] = {"game": Game, "policy": Policy, "ronavi": Ronavi}
 
 
 def load(path: PathLike) -> Any:
     """The game, policy or learner that `save` wrote to `path`. Nothing in the file is run."""
-    return read_archive(path, {"game": Game.from_record, "policy": Policy.from_record})
+    return read_archive(path, {kind: stored.from_record for kind, stored in _KINDS.items()})

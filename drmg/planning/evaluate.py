@@ -91,6 +91,10 @@ class Evaluator:
             self._induct_in_blocks(joint, values, deviations)
         return values, deviations, _state_gaps(values, deviations)
 
+    def state_gaps(self, policy: Policy) -> FloatArray:
+        """The gap from each state, `(S,)`."""
+        return self.induct(policy)[2]
+
     def _induct_in_blocks(self, joint: FloatArray, values: FloatArray, deviations: FloatArray) -> None:
         model, equilibrium = self._model, int(self.equilibrium)
         lowest = np.empty((2, len(values)))

@@ -1,0 +1,107 @@
+"""Upper and lower bounds on robust Q from counts, by either method."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from drmg.game import GameSpec
+from drmg.learners.certified import CertifiedBounds, certified_bound
+from drmg.learners.confidence import evidence_needed
+from drmg.learners.counts import Counts
+from drmg.learners.knowledge import (
+    Bonus,
+    Knowledge,
+    Later,
+    facts_of_spec,
+    later_bounds,
+    new_scratch,
+    no_confidence,
+    update_confidence,
+)
+from drmg.learners.paper import PaperBonus, paper_bound
+from drmg.support import checks
+from drmg.support.arrays import BoolArray, FloatArray
+from drmg.support.jit import compiled, inner
+
+Bounds: TypeAlias = CertifiedBounds | PaperBonus
+
+#: What a certificate allows for rounding, relative to the largest possible return.
+_ROUNDING = 1e-10
+
+
+class Estimator:
+    """Keeps the `Knowledge` that follows from `counts` up to date.
+
+    Attributes:
+        rounding: What to add to a certificate to allow for floating-point error.
+    """
+
+    def __init__(self, counts: Counts, bounds: Bounds, delta: float) -> None:
+        if not isinstance(bounds, Bounds):
+            raise ValueError(f"bounds must be CertifiedBounds() or PaperBonus(episodes), not {bounds!r}")
+        spec, delta = counts.spec, checks.number("delta", delta, 0, 1, strict=True)
+        facts = facts_of_spec(spec, counts.first_rows)
+        bonus = bounds.factors(spec, delta) if isinstance(bounds, PaperBonus) else Bonus()
+        self._counts, self._shrink = counts, getattr(bounds, "shrink", 1.0)
+        self._evidence = evidence_needed(_uncertain_rows(spec, len(counts.seen.visits), facts.worthless), delta)
+        self._known = Knowledge(
+            facts, counts.seen, no_confidence(len(counts.seen.visits)), bonus, new_scratch(8), False
+        )
+        self.rounding = _ROUNDING * spec.horizon * float(np.abs(spec.reward_range).max())
+
+    def update(self) -> Knowledge:
+        """Take in the visits since the last call."""
+        counts, (facts, _, confidence, bonus, scratch, _) = self._counts, self._known
+        update_confidence(counts.seen, confidence, self._evidence, self._shrink, facts.min_probability)
+        if counts.longest_row + 2 > len(scratch.p):
+            scratch = new_scratch(2 * counts.longest_row)
+        ends_early = bool(counts.spec.ends_early or counts.ended_early)
+        self._known = Knowledge(facts, counts.seen, confidence, bonus, scratch, ends_early)
+        return self._known
+
+
+def _uncertain_rows(spec: GameSpec, num_rows: int, worthless: BoolArray) -> int:
+    """How many rows share delta: not those worth 0 to all, nor those of a last step that one visit settles."""
+    layers = num_rows // (spec.num_states * spec.num_joint_actions) - spec.deterministic_rewards
+    return layers * int((~worthless.all(axis=0)).sum()) * spec.num_joint_actions
+
+
+@inner(forceinline=True)
+def rows_of(known: Knowledge, step: int, state: int, num_cells: int) -> tuple[int, int]:
+    """The first rows, in two layers, whose counts speak of this step and state. Most often the two are the same."""
+    own = known.facts.first_rows[step] + state * num_cells
+    return own, state * num_cells if known.facts.stationary else own
+
+
+@inner
+def bound_cells(
+    known: Knowledge, step: int, state: int, agent: int, later: Later, upper: bool, wanted: BoolArray, q: FloatArray
+) -> None:
+    """Write one agent's upper, or lower, Q of the `wanted` joint actions. wanted, q: (A,)."""
+    own, pooled = rows_of(known, step, state, len(q))
+    radius = known.facts.balls.radius[agent, step, state]
+    for cell in range(len(q)):
+        if not wanted[cell]:
+            continue
+        if known.facts.worthless[agent, state]:
+            q[cell] = 0.0
+            continue
+        q[cell] = np.inf if upper else -np.inf
+        for layer in range(1 if own == pooled else 2):
+            row = (pooled if layer else own) + cell
+            if known.bonus.in_use:
+                bound = paper_bound(known, row, agent, radius, later, upper)
+            else:
+                bound = certified_bound(known, row, agent, radius, later, upper)
+            q[cell] = min(q[cell], bound) if upper else max(q[cell], bound)
+
+
+@compiled
+def bound_step(known: Knowledge, step: int, uppers: FloatArray, lowers: FloatArray, upper: bool, q: FloatArray) -> None:
+    """Write every upper, or lower, Q of a step from the values' bounds. uppers, lowers: (n, H + 1, S), q: (S, n, A)."""
+    everything = np.empty(q.shape[2], np.bool_)
+    everything.fill(True)
+    for agent in range(len(uppers)):
+        later = later_bounds(known, uppers[agent, step + 1], lowers[agent, step + 1])
+        for state in range(len(q)):
+            bound_cells(known, step, state, agent, later, upper, everything, q[state, agent])
