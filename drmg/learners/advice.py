@@ -22,9 +22,7 @@ def missing_facts(counts: Counts) -> tuple[str, ...]:
         rare_outcomes_matter = not each.leaves_support or not spec.deterministic_rewards
         if rare_outcomes_matter and spec.min_outcome_probability == 0:
             either = ", or deterministic_rewards" if each.leaves_support else ""
-            facts.append(
-                f"min_outcome_probability{either}: the adversary may use an outcome too rare to be seen"
-            )
+            facts.append(f"min_outcome_probability{either}: the adversary may use an outcome too rare to be seen")
         if (
             each.leaves_support
             and not (low >= 0 and (fails or ends_early or spec.terminal_states))

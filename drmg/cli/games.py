@@ -1,0 +1,143 @@
+"""`drmg list`, `drmg solve` and `drmg evaluate`."""
+
+import inspect
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tyro.conf import Positional
+
+from drmg.envs.registry import GAMES, env_class, game_options
+from drmg.experiments.sources import open_env
+from drmg.game import Game, Policy
+from drmg.planning import Evaluation, evaluate, solve
+from drmg.support.storage import read_archive
+
+#: A summary shows the first step's play in at most this many start states, and this many joint actions in each.
+_SHOWN = 6
+
+
+@dataclass
+class List:
+    """List the built-in games, with their options and defaults.
+
+    Example: drmg list
+    """
+
+    def run(self, options: dict[str, Any]) -> None:
+        for id in GAMES:
+            print(id, str(inspect.getdoc(env_class(id))).splitlines()[0], sep="\n    ")
+            print("   ", *(f"--{name.replace('_', '-')} {_shown(value)}" for name, value in game_options(id).items()))
+
+
+def _shown(default: Any) -> str:
+    return "..." if default is None else str(default).replace(" ", "")
+
+
+@dataclass
+class GameCommand:
+    game: Positional[str]
+    """An id from `drmg list`, a saved game (.npz) or a table (.csv). Its own options follow as flags: --agents 3."""
+    uncertainty: str | None = None
+    """tv:0.1, tv-nominal:0.1, kl:0.1, chi2:0.1 or contamination:0.1; commas separate one per agent."""
+    horizon: int | None = None
+    """The number of steps."""
+    equilibrium: str = "cce"
+    """nash, ce, cce or team."""
+
+    def game_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        given = {"uncertainty": self.uncertainty, "horizon": self.horizon}
+        return options | {name: value for name, value in given.items() if value is not None}
+
+
+@dataclass
+class Solve(GameCommand):
+    """Compute a robust equilibrium, and check it with the exact evaluator.
+
+    Example: drmg solve drmg/FailState-v0 --agents 3 --uncertainty kl:0.1 --out policy.npz
+    """
+
+    out: Path | None = None
+    """Where to save the policy (.npz)."""
+    overwrite: bool = False
+    """Replace that file if it exists."""
+    json: bool = False
+    """Print JSON in place of the summary."""
+
+    def run(self, options: dict[str, Any]) -> None:
+        if self.out is not None and self.out.exists() and not self.overwrite:
+            raise ValueError(f"{self.out} exists: choose another --out, or add --overwrite")
+        game = open_env(self.game, **self.game_options(options)).game
+        policy = solve(game, self.equilibrium).policy
+        if self.out is not None:
+            policy.save(self.out)
+        _print(_report(self.game, game, policy, evaluate(game, policy, self.equilibrium), self.out), self.json)
+
+
+@dataclass(kw_only=True)
+class Evaluate(GameCommand):
+    """Score a saved policy exactly: its robust values, and what each agent gains by deviating.
+
+    Example: drmg evaluate drmg/FailState-v0 runs/first/policy.npz --uncertainty tv:0.3
+    """
+
+    policy: Positional[Path]
+    """A saved policy (.npz)."""
+    json: bool = False
+    """Print JSON in place of the summary."""
+
+    def run(self, options: dict[str, Any]) -> None:
+        game = open_env(self.game, **self.game_options(options)).game
+        policy = read_archive(self.policy, {"policy": Policy.from_record})
+        _print(_report(self.game, game, policy, evaluate(game, policy, self.equilibrium), self.policy), self.json)
+
+
+def _report(source: str, game: Game, policy: Policy, result: Evaluation, file: Path | None) -> dict[str, Any]:
+    return {
+        "game": source,
+        "horizon": game.horizon,
+        "states": game.num_states,
+        "actions": game.num_actions,
+        "uncertainty": [str(each) for each in game.uncertainty],
+        "equilibrium": result.equilibrium,
+        "gap": result.gap,
+        "values": result.start_values.tolist(),
+        "gains": result.gains.tolist(),
+        "first_step": [_first_step(game, policy, state) for state in np.flatnonzero(game.initial).tolist()],
+        "policy": None if file is None else str(file),
+    }
+
+
+def _first_step(game: Game, policy: Policy, state: int) -> dict[str, Any]:
+    joint = policy.joint[0, state]
+    names = game.action_names or [range(count) for count in game.num_actions]
+    play = [
+        {"actions": [own[at] for own, at in zip(names, cell, strict=True)], "probability": float(joint[tuple(cell)])}
+        for cell in np.argwhere(joint > 0).tolist()
+    ]
+    play.sort(key=lambda each: -each["probability"])  # type: ignore[operator]
+    return {"state": game.state_names[state] if game.state_names else state, "play": play}
+
+
+def _print(report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    actions = " x ".join(map(str, report["actions"]))
+    lines = [
+        ("game", f"{report['game']}: {report['states']:,} states, {actions} actions, horizon {report['horizon']}"),
+        ("equilibrium", report["equilibrium"]),
+        ("gap", f"{report['gap']:.6g}"),
+    ]
+    for agent, (value, gain, ball) in enumerate(zip(report["values"], report["gains"], report["uncertainty"], strict=True)):
+        lines.append((f"player_{agent}", f"value {value:.6g} under {ball}, gain from deviating {gain:.6g}"))
+    for start in report["first_step"][:_SHOWN]:
+        play = [f"({', '.join(map(str, each['actions']))}) {each['probability']:.1%}" for each in start["play"]]
+        lines.append(("first step", f"in state {start['state']}: {', '.join(play[:_SHOWN])}{', ...' * (len(play) > _SHOWN)}"))
+    if len(report["first_step"]) > _SHOWN:
+        lines.append(("", f"and {len(report['first_step']) - _SHOWN:,} more start states, which --json lists"))
+    if report["policy"]:
+        lines.append(("policy", report["policy"]))
+    print("\n".join(f"{name:<13}{text}" for name, text in lines))

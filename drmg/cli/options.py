@@ -1,0 +1,34 @@
+"""A game's own options on the command line, such as `--agents 3`. They differ by game, so no command lists them."""
+
+import ast
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+
+def parse_options(arguments: list[str], commands: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """Split off `--name value` and `--name=value` where the command takes a game and has no such flag."""
+    name, *rest = arguments
+    fields = {each.name for each in dataclasses.fields(commands[name])} if name in commands else set()
+    if "game" not in fields:
+        return arguments, {}
+    known, options = [name], {}
+    while rest:
+        argument = rest.pop(0)
+        key, equals, value = argument.removeprefix("--").partition("=")
+        key = key.replace("-", "_")
+        if not argument.startswith("--") or key in fields | {"help", ""}:
+            known.append(argument)
+        elif not equals and (not rest or rest[0].startswith("--")):
+            raise ValueError(f"{argument} is no flag of drmg {name}, and as an option of the game it needs a value")
+        else:
+            options[key] = _literal(value if equals else rest.pop(0))
+    return known, options
+
+
+def _literal(text: str) -> Any:
+    """A number, a truth value or a list such as `0,2`; anything else stays text."""
+    try:
+        return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
+    except (ValueError, SyntaxError):
+        return text

@@ -1,0 +1,26 @@
+"""Opens a game by what the command line and studies call it: an id, a saved game or a table."""
+
+from pathlib import Path
+from typing import Any
+
+from drmg import importers
+from drmg.envs import GAMES, GameEnv, make
+from drmg.game import Game
+from drmg.support import checks
+from drmg.support.storage import read_archive
+
+_TABLE_OPTIONS = ("horizon", "uncertainty", "initial", "terminal")
+
+
+def open_env(source: str, **options: Any) -> GameEnv:
+    """A built-in game with its `options`, an `.npz` file with `uncertainty`, or a table with those of `read_table`."""
+    path = Path(source)
+    if source in GAMES or not (path.suffix or path.exists()):
+        return make(source, **options)
+    saved = path.suffix.lower() == ".npz"
+    for name in options:
+        checks.choice(f"option of {source}:", name, ("uncertainty",) if saved else _TABLE_OPTIONS)
+    if not saved:
+        return GameEnv(importers.read_table(path, **options))
+    game = read_archive(path, {"game": Game.from_record})
+    return GameEnv(game.with_uncertainty(options["uncertainty"]) if options else game)
