@@ -131,11 +131,15 @@ def _print(report: dict[str, Any], as_json: bool) -> None:
         ("equilibrium", report["equilibrium"]),
         ("gap", f"{report['gap']:.6g}"),
     ]
-    for agent, (value, gain, ball) in enumerate(zip(report["values"], report["gains"], report["uncertainty"], strict=True)):
+    for agent, (value, gain, ball) in enumerate(
+        zip(report["values"], report["gains"], report["uncertainty"], strict=True)
+    ):
         lines.append((f"player_{agent}", f"value {value:.6g} under {ball}, gain from deviating {gain:.6g}"))
     for start in report["first_step"][:_SHOWN]:
         play = [f"({', '.join(map(str, each['actions']))}) {each['probability']:.1%}" for each in start["play"]]
-        lines.append(("first step", f"in state {start['state']}: {', '.join(play[:_SHOWN])}{', ...' * (len(play) > _SHOWN)}"))
+        lines.append(
+            ("first step", f"in state {start['state']}: {', '.join(play[:_SHOWN])}{', ...' * (len(play) > _SHOWN)}")
+        )
     if len(report["first_step"]) > _SHOWN:
         lines.append(("", f"and {len(report['first_step']) - _SHOWN:,} more start states, which --json lists"))
     if report["policy"]:

@@ -30,8 +30,8 @@ def missing_facts(counts: Counts) -> tuple[str, ...]:
         ):
             if not all_reached:
                 facts.append(
-                    'fail_states, or a set that keeps to the support such as TV(radius, support="nominal"): the adversary'
-                    " can move play to states that it has not reached"
+                    'fail_states, or a set that keeps to the support such as TV(radius, support="nominal"):'
+                    " the adversary can move play to states that it has not reached"
                 )
             if spec.ends_early is None and not ends_early:
                 facts.append("ends_early: the adversary may be able to end the episode")
