@@ -1,14 +1,15 @@
 """Distributionally robust Markov games: exact gaps, robust equilibria and certified online learning."""
 
-from drmg import envs, learners, uncertainty
+from drmg import envs, learners, uncertainty, wrappers
 from drmg.envs import GameEnv, make
 from drmg.equilibria import solve_matrix_game
 from drmg.experiments.run import Run
+from drmg.experiments.stress import StressTest, stress
 from drmg.experiments.train import train
 from drmg.game import Game, GameSpec, Outcomes, Policy
 from drmg.learners import Ronavi
 from drmg.loading import load
-from drmg.planning import Evaluation, Solution, evaluate, solve
+from drmg.planning import Evaluation, Solution, evaluate, solve, worst_kernel
 from drmg.support.threads import thread_limit
 from drmg.uncertainty import *  # noqa: F403  (so that a new set needs no line here)
 
@@ -24,6 +25,7 @@ __all__ = [
     "Ronavi",
     "Run",
     "Solution",
+    "StressTest",
     "envs",
     "evaluate",
     "learners",
@@ -31,7 +33,10 @@ __all__ = [
     "make",
     "solve",
     "solve_matrix_game",
+    "stress",
     "thread_limit",
     "train",
+    "worst_kernel",
+    "wrappers",
 ]
 __all__ += uncertainty.__all__  # type: ignore[attr-defined]

@@ -2,7 +2,9 @@
 
 from drmg.envs.game_env import GameEnv
 from drmg.envs.registry import GAMES, make, register
+from drmg.envs.vector import VectorView
+from drmg.envs.views import JointView, SeatView
 
-__all__ = ["GAMES", "GameEnv", "make"]
+__all__ = ["GAMES", "GameEnv", "JointView", "SeatView", "VectorView", "make"]
 
 register()

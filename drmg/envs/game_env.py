@@ -19,6 +19,11 @@ from drmg.game.observations import ENCODINGS, OneHot
 from drmg.support import checks
 from drmg.support.seeding import Stream, generator
 
+#: How many uniform numbers are drawn at once.
+_READ_AHEAD = 128
+#: How many observations are kept to copy from, and how many numbers they hold, at most.
+_CACHED_OBSERVATIONS, _CACHED_NUMBERS = 20_000, 2_000_000
+
 
 class GameEnv(ParallelEnv[str, Any, Any]):
     """Plays a game's nominal kernel. Every agent sees the step and the state, and the horizon terminates the episode.
@@ -34,13 +39,12 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         current_step: How many steps this episode has had.
         current_state: The state now.
         last_move: Once `current_step` is positive, the last joint action's flat index, and the rewards by agent.
-        np_random: The generator of the episodes, made in `reset`.
         sampler: Draws the outcomes. A kernel wrapper replaces it during its own `step`.
     """
 
     agents: list[str]
     last_move: tuple[int, dict[str, float]]
-    np_random: np.random.Generator
+    _np_random: np.random.Generator | None = None
 
     def __init__(self, game: Game, observation: str = "one-hot", render_mode: str | None = None) -> None:
         if not isinstance(game, Game):
@@ -59,6 +63,23 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         self._start_thresholds = np.cumsum(game.initial[self._starts])[:-1].tolist()
         self._no, self._yes = dict.fromkeys(game.agents, False), dict.fromkeys(game.agents, True)
         self.current_step, self.current_state = 0, self._starts[0]
+        self._uniforms: list[float] = []
+        self._shown: dict[int, tuple[Any, dict[str, int]]] = {}
+        self._horizon, self._num_states = game.horizon, game.num_states
+        self._mutable = isinstance(self.encoding.encode(0, 0), np.ndarray)
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The generator of the episodes. It is read ahead, so to change the draws assign another or pass a seed."""
+        # Not made in __init__: copies of an unseeded env would all play the same episodes.
+        if self._np_random is None:
+            self._np_random = generator(None, Stream.ENV)
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, random: np.random.Generator) -> None:
+        if random is not self._np_random:
+            self._np_random, self._uniforms = random, []
 
     @cached_property
     def game_spec(self) -> GameSpec:
@@ -77,10 +98,11 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         """Start an episode. Without a seed the stream of episodes continues. `options` are ignored."""
-        # Not in __init__: copies of an unseeded env would all play the same episodes.
-        if seed is not None or not hasattr(self, "np_random"):
+        if seed is not None:
             self.np_random = generator(seed, Stream.ENV)
-        start = bisect_right(self._start_thresholds, self.np_random.random()) if self._start_thresholds else 0
+        start = 0
+        if self._start_thresholds:
+            start = bisect_right(self._start_thresholds, (self._uniforms or self._read_ahead()).pop())
         self.agents = self.possible_agents.copy()
         return self._enter(0, self._starts[start])
 
@@ -90,33 +112,47 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         """Play one action per agent. Each agent's info holds the new `step` and `state`."""
         if not self.agents:
             raise RuntimeError("no episode is running: call reset() first")
-        cell = 0
+        cell, seats = 0, self._seats
         try:
-            for agent, count in self._seats:
+            if len(actions) != len(seats):
+                self._refuse(actions)
+            for agent, count in seats:
                 action = index(actions[agent])
-                if not 0 <= action < count or len(actions) != len(self._seats):
+                if not 0 <= action < count:
                     self._refuse(actions)
                 cell = cell * count + action
         except (LookupError, TypeError):
             self._refuse(actions)
-        step = self.current_step
-        state, rewards, ends = self.sampler.draw(step, self.current_state, cell, self.np_random.random())
+        step, uniform = self.current_step, (self._uniforms or self._read_ahead()).pop()
+        state, rewards, ends = self.sampler.draw(step, self.current_state, cell, uniform)
         self.last_move = cell, rewards
         terminations = self._no
-        if ends or step + 1 == self.game.horizon:
+        if ends or step + 1 == self._horizon:
             self.agents, terminations = [], self._yes
         observations, infos = self._enter(step + 1, state)
         return observations, rewards.copy(), terminations.copy(), self._no.copy(), infos
 
+    def _read_ahead(self) -> list[float]:
+        self._uniforms = self.np_random.random(_READ_AHEAD)[::-1].tolist()
+        return self._uniforms
+
     def _enter(self, step: int, state: int) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         self.current_step, self.current_state = step, state
-        observations, infos, encode = {}, {}, self.encoding.encode
+        observation, info = self._shown.get(step * self._num_states + state) or self._show(step, state)
+        observations, infos, mutable = {}, {}, self._mutable
         for agent in self._no:
-            observations[agent] = encode(step, state)
-            infos[agent] = {"step": step, "state": state}
+            observations[agent] = observation.copy() if mutable else observation
+            infos[agent] = info.copy()
         if self.render_mode == "human":
             self.render()
         return observations, infos
+
+    def _show(self, step: int, state: int) -> tuple[Any, dict[str, int]]:
+        """Make an observation and an info, and keep them: copying is faster than making."""
+        shown = self.encoding.encode(step, state), {"step": step, "state": state}
+        if len(self._shown) < min(_CACHED_OBSERVATIONS, _CACHED_NUMBERS // shown[0].size):
+            self._shown[step * self._num_states + state] = shown
+        return shown
 
     def _refuse(self, actions: Any) -> NoReturn:
         if isinstance(actions, Mapping) and set(actions) == set(self.possible_agents):

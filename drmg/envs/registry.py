@@ -5,10 +5,15 @@ import pkgutil
 from functools import partial
 from typing import Any
 
+import gymnasium
 import pettingzoo
 from pettingzoo.utils import parallel_to_aec
 
+from drmg.envs import rendering
 from drmg.envs.game_env import GameEnv
+from drmg.envs.vector import VectorView
+from drmg.envs.views import JointView, SeatView
+from drmg.game import Policy
 from drmg.support import checks
 
 GAMES = {
@@ -49,8 +54,30 @@ def _make_aec(id: str, **options: Any) -> Any:
     return parallel_to_aec(make(id, **options))
 
 
+def make_view(
+    game_id: str, agent: str | int | None = None, others: Policy | None = None, **options: Any
+) -> JointView | SeatView:
+    """What `gymnasium.make` calls: one seat if `agent` or `others` is given, and otherwise the joint controller."""
+    env = make(game_id, **options)
+    return JointView(env) if agent is None and others is None else SeatView(env, agent, others)
+
+
+# Gymnasium looks here before it offers modes such as "rgb_array_list".
+make_view.metadata = {"render_modes": list(rendering.MODES)}  # type: ignore[attr-defined]
+
+
+def make_vector(
+    game_id: str, num_envs: int, agent: str | int | None = None, others: Policy | None = None, **options: Any
+) -> VectorView:
+    """What `gymnasium.make_vec` calls."""
+    return VectorView(make_view(game_id, agent, others, **options), num_envs)
+
+
 def register() -> None:
     """Enter every id into the registries."""
     for id in GAMES:
         pettingzoo.register("parallel", id, partial(make, id))
         pettingzoo.register("aec", id, partial(_make_aec, id))
+        gymnasium.register(
+            id, f"{__name__}:make_view", vector_entry_point=f"{__name__}:make_vector", kwargs={"game_id": id}
+        )

@@ -1,6 +1,7 @@
 """Exact computations on a known game."""
 
 from drmg.planning.evaluate import Evaluation, evaluate
+from drmg.planning.kernels import random_kernel, worst_kernel
 from drmg.planning.solve import Solution, solve
 
-__all__ = ["Evaluation", "Solution", "evaluate", "solve"]
+__all__ = ["Evaluation", "Solution", "evaluate", "random_kernel", "solve", "worst_kernel"]

@@ -1,0 +1,162 @@
+"""A game as a Gymnasium environment: for one controller of all agents, or for one seat."""
+
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from drmg.envs.game_env import GameEnv
+from drmg.game import Game, GameSpec, Policy
+from drmg.game.foreign import ONLY_AGENT
+from drmg.game.policy import check_policy
+from drmg.planning.kernels import agent_number
+from drmg.support.arrays import FloatArray
+from drmg.support.seeding import Stream, generator
+
+
+class View(gymnasium.Env[Any, Any]):
+    """What both views share. An info holds `step`, `state` and every agent's `rewards`, `(n,)`, which start as 0.
+
+    Attributes:
+        parallel_env: The `GameEnv` that plays.
+        encoding: Its observations, which are the view's.
+    """
+
+    def __init__(self, game: Game | GameEnv, **env_options: Any) -> None:
+        if not isinstance(game, Game | GameEnv):
+            raise ValueError(
+                f"game must be a drmg.Game or a bare GameEnv, not a {type(game).__name__}; wrappers go around the view"
+            )
+        if isinstance(game, GameEnv) and env_options:
+            raise ValueError(f"{game} is already made, so it cannot take {env_options}")
+        self.parallel_env = env = game if isinstance(game, GameEnv) else GameEnv(game, **env_options)
+        self.metadata, self.render_mode = dict(env.metadata), env.render_mode
+        self.encoding, self.observation_space = env.encoding, env.encoding.space()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. Without a seed the stream of episodes continues. `options` are ignored."""
+        if seed is not None:
+            self._np_random, self._np_random_seed = generator(seed, Stream.ENV), seed
+        self.parallel_env.np_random = self.np_random
+        observations, infos = self.parallel_env.reset()
+        return observations[ONLY_AGENT], infos[ONLY_AGENT] | {"rewards": np.zeros(len(infos))}
+
+    def _play(self, actions: list[Any]) -> tuple[Any, list[float], bool, dict[str, Any]]:
+        env = self.parallel_env
+        observations, rewards, terminations, _, infos = env.step(dict(zip(env.possible_agents, actions, strict=True)))
+        paid = list(rewards.values())
+        return observations[ONLY_AGENT], paid, terminations[ONLY_AGENT], infos[ONLY_AGENT] | {"rewards": np.array(paid)}
+
+    def render(self) -> Any:
+        """As `GameEnv.render`."""
+        return self.parallel_env.render()
+
+
+class JointView(View):
+    """One controller picks the joint action, a `MultiDiscrete`, and earns the mean of the agents' rewards.
+
+    Args:
+        game: A game, or the `GameEnv` to play.
+        **env_options: With a game, `observation` and `render_mode`, as for `GameEnv`.
+
+    Attributes:
+        game: The nominal game, for evaluators only.
+    """
+
+    def __init__(self, game: Game | GameEnv, **env_options: Any) -> None:
+        super().__init__(game, **env_options)
+        self.game = self.parallel_env.game
+        self.action_space = spaces.MultiDiscrete(list(self.game.num_actions))
+
+    @property
+    def game_spec(self) -> GameSpec:
+        """The spec of the whole game, with all its agents."""
+        return self.parallel_env.game_spec
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Play one action per agent, `(n,)`."""
+        actions = np.asarray(action)
+        if actions.shape != self.action_space.shape:
+            raise ValueError(f"the action must hold one integer for each of {self.game.num_agents} agents: {action!r}")
+        observation, rewards, terminated, info = self._play(actions.tolist())
+        return observation, sum(rewards) / len(rewards), terminated, False, info
+
+
+class SeatView(View):
+    """One agent's seat, with a `Discrete` action and that agent's reward, while the others follow a fixed policy.
+
+    Args:
+        game: A game, or the `GameEnv` to play.
+        agent: The seat, by name or number.
+        others: A policy of the whole game, `(H, S, *A)`, whose part for `agent` is ignored. Where it is correlated, the
+            others draw together from their marginal. A game of one agent needs none.
+        **env_options: With a game, `observation` and `render_mode`, as for `GameEnv`.
+
+    Attributes:
+        seat: The agent's number.
+        game: None. The seat faces another game than `parallel_env.game`, and must not be scored against that one.
+    """
+
+    game = None
+    _others_random: np.random.Generator | None = None
+
+    def __init__(
+        self, game: Game | GameEnv, agent: str | int | None, others: Policy | None = None, **env_options: Any
+    ) -> None:
+        super().__init__(game, **env_options)
+        whole = self.parallel_env.game
+        if agent is None or (others is None and whole.num_agents > 1):
+            raise ValueError(f"one seat needs both agent= and others=, a drmg.Policy; got {agent!r} and {others!r}")
+        self.seat = agent_number(whole, agent)
+        self.action_space = spaces.Discrete(whole.num_actions[self.seat])
+        joint = check_policy(Policy.uniform(whole) if others is None else others, whole).joint
+        self._marginal: FloatArray = joint.sum(axis=2 + self.seat, keepdims=True)
+        totals = self._marginal.reshape(whole.horizon, whole.num_states, -1).cumsum(axis=2)
+        #: `(H, S, B)`, cumulative over the others' B joint actions. It ends in exactly 1, which no draw reaches.
+        self.others_thresholds: FloatArray = totals / totals[..., -1:]
+        #: `(B, n)`, those joint actions, with 0 in the seat's place.
+        self.others_actions = np.argwhere(np.ones(self._marginal.shape[2:]))
+
+    @cached_property
+    def game_spec(self) -> GameSpec:
+        """The spec of the game that the seat faces, whose one agent is `player_0` and has the seat's set."""
+        whole, own = self.parallel_env.game_spec, slice(self.seat, self.seat + 1)
+        return GameSpec(
+            agents=(ONLY_AGENT,),
+            num_actions=whole.num_actions[own],
+            horizon=whole.horizon,
+            num_states=whole.num_states,
+            read_state=self.encoding,
+            uncertainty=whole.uncertainty[own],
+            reward_range=whole.reward_range[own],
+            fail_states=whole.fail_states[own],
+            terminal_states=whole.terminal_states,
+            start_states=whole.start_states,
+            ends_early=None if whole.ends_early else False,  # the others may never play what ends it
+            stationary=whole.stationary and bool((self._marginal == self._marginal[0]).all()),
+        )
+
+    def joint_policy(self, own: Policy) -> Policy:
+        """The policy of the whole game in which the seat plays `own`, `(H, S, A_i)`, and the others as they do here."""
+        table = check_policy(own, self.game_spec).joint
+        axes = [2 + agent for agent in range(self._marginal.ndim - 2) if agent != self.seat]
+        return Policy(np.expand_dims(table, axes) * self._marginal)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. The seed fixes the others' draws too."""
+        if seed is not None or self._others_random is None:
+            self._others_random = generator(seed, Stream.OTHERS)
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Play the seat's action."""
+        env = self.parallel_env
+        if not env.agents or self._others_random is None:
+            raise RuntimeError("no episode is running: call reset() first")
+        thresholds = self.others_thresholds[env.current_step, env.current_state]
+        actions = self.others_actions[thresholds.searchsorted(self._others_random.random(), "right")].tolist()
+        actions[self.seat] = action
+        observation, rewards, terminated, info = self._play(actions)
+        return observation, rewards[self.seat], terminated, False, info

@@ -1,0 +1,6 @@
+"""Wrappers around our environments, for PettingZoo and Gymnasium alike."""
+
+from drmg.wrappers.adversarial import AdversarialKernel, GymAdversarialKernel
+from drmg.wrappers.shifted import GymShiftedKernel, ShiftedKernel
+
+__all__ = ["AdversarialKernel", "GymAdversarialKernel", "GymShiftedKernel", "ShiftedKernel"]

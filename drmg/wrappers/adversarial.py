@@ -1,0 +1,74 @@
+"""Plays one agent's worst-case kernel against a policy."""
+
+from typing import Any
+
+from drmg.envs.sampler import Sampler
+from drmg.envs.views import SeatView
+from drmg.game import Policy
+from drmg.planning.kernels import worst_kernel
+from drmg.wrappers.steering import GymnasiumForm, ParallelForm, Steering
+
+
+class _Adversary(Steering):
+    def _start(self, policy: Policy, agent: str | int | None) -> None:
+        self._attach(agent)
+        self._aim(policy)
+        self._sampler = self._next_sampler
+
+    def _aim(self, policy: Policy) -> None:
+        bare, whole = self.env.unwrapped, policy
+        if isinstance(bare, SeatView) and isinstance(policy, Policy) and policy.joint.ndim == 3:
+            whole = bare.joint_policy(policy)
+        self._next_sampler = Sampler(worst_kernel(self._base.game, whole, self.agent))
+        self._policy = policy
+
+    @property
+    def policy(self) -> Policy:
+        """The policy under attack. One that is assigned during an episode is attacked from the next."""
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        if policy is not self._policy:
+            self._aim(policy)
+        if not self._base.agents:
+            self._sampler = self._next_sampler
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        """Start an episode, under the worst kernel for the latest policy."""
+        started = self.env.reset(seed=seed, options=options)
+        self._sampler = self._next_sampler
+        return started
+
+    def step(self, actions: Any) -> Any:
+        """Step the env under the kernel of this episode."""
+        result = super().step(actions)
+        if not self._base.agents or self._base.current_step == 0:  # a wrapper within may have reset the env
+            self._sampler = self._next_sampler
+        return result
+
+
+class GymAdversarialKernel(_Adversary, GymnasiumForm):
+    """What `AdversarialKernel` makes of a Gymnasium view."""
+
+    def __init__(self, env: Any, policy: Policy, agent: str | int | None = None) -> None:
+        GymnasiumForm.__init__(self, env, policy=policy, agent=agent)
+        self._start(policy, agent)
+
+
+class AdversarialKernel(_Adversary, ParallelForm):
+    """Plays `worst_kernel`, so that one agent's returns under `policy` average to its robust value.
+
+    `kernel` is the kernel in force, and `unwrapped.game` stays nominal. Assign `policy` to attack another.
+
+    Args:
+        env: One of our `ParallelEnv`s or Gymnasium views, bare or wrapped.
+        policy: The policy to attack, `(H, S, *A)`. For a `SeatView`, the seat's own `(H, S, A_i)` will do.
+        agent: The attacked agent, by name or number; by default a `SeatView`'s seat, and otherwise `player_0`.
+    """
+
+    gymnasium_form = GymAdversarialKernel
+
+    def __init__(self, env: Any, policy: Policy, agent: str | int | None = None) -> None:
+        ParallelForm.__init__(self, env)
+        self._start(policy, agent)

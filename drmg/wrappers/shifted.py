@@ -1,0 +1,69 @@
+"""Plays one fixed kernel in place of the nominal one."""
+
+import dataclasses
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.envs.sampler import Sampler
+from drmg.envs.views import SeatView
+from drmg.game import Game, GameSpec
+from drmg.game.facts import facts_of
+from drmg.planning.kernels import given_kernel, random_kernel
+from drmg.wrappers.steering import GymnasiumForm, ParallelForm, Steering
+
+Kernel: TypeAlias = Game | ArrayLike | None
+
+
+class _Shift(Steering):
+    def _start(self, kernel: Kernel, agent: str | int | None, seed: int | None) -> None:
+        if kernel is not None and seed is not None:
+            raise ValueError(f"seed={seed!r} draws a random kernel, so it cannot go with kernel=")
+        self._attach(agent)
+        game = self._base.game
+        self._sampler = Sampler(
+            random_kernel(game, self.agent, seed) if kernel is None else given_kernel(game, kernel, self.agent)
+        )
+
+    @property
+    def game_spec(self) -> GameSpec:
+        """The env's spec, without the facts that another kernel can break. A user's may pay and end as it likes."""
+        spec, facts, bare = super().game_spec, facts_of(self.kernel), self.env.unwrapped
+        stated = np.array(spec.reward_range)
+        paid = facts["reward_range"][[bare.seat] if isinstance(bare, SeatView) else slice(None)]
+        return dataclasses.replace(
+            spec,
+            reward_range=tuple(zip(np.minimum(stated, paid)[:, 0], np.maximum(stated, paid)[:, 1], strict=True)),
+            deterministic_rewards=spec.deterministic_rewards and facts["deterministic_rewards"],
+            ends_early=None if facts["ends_early"] else spec.ends_early,
+        )
+
+
+class GymShiftedKernel(_Shift, GymnasiumForm):
+    """What `ShiftedKernel` makes of a Gymnasium view."""
+
+    def __init__(self, env: Any, kernel: Kernel = None, agent: str | int | None = None, seed: int | None = None):
+        GymnasiumForm.__init__(self, env, kernel=kernel, agent=agent, seed=seed)
+        self._start(kernel, agent, seed)
+
+
+class ShiftedKernel(_Shift, ParallelForm):
+    """Plays a kernel of yours, or else `random_kernel` from one agent's set. It stays the same in every episode.
+
+    `kernel` is the kernel in force, and `unwrapped.game` stays nominal.
+
+    Args:
+        env: One of our `ParallelEnv`s or Gymnasium views, bare or wrapped.
+        kernel: A game with the env's sizes, start and terminal states; or transitions, `(H, S, *A, S)` or `(S, *A, S)`,
+            which keep the nominal rewards. It need not lie in any set.
+        agent: Whose set is drawn from, and whose lowest-paying outcome sets the rewards outside the nominal support; by
+            default a `SeatView`'s seat, and otherwise `player_0`.
+        seed: Draws the random kernel. `reset(seed=)` draws the episodes.
+    """
+
+    gymnasium_form = GymShiftedKernel
+
+    def __init__(self, env: Any, kernel: Kernel = None, agent: str | int | None = None, seed: int | None = None):
+        ParallelForm.__init__(self, env)
+        self._start(kernel, agent, seed)

@@ -1,0 +1,94 @@
+"""Makes one of our environments draw from another kernel, through any wrappers between, in either API."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import gymnasium
+import pettingzoo
+from pettingzoo.utils import BaseParallelWrapper
+
+from drmg.envs.game_env import GameEnv
+from drmg.envs.sampler import Sampler
+from drmg.envs.views import SeatView, View
+from drmg.game import Game, GameSpec
+from drmg.game.foreign import attribute
+from drmg.planning.kernels import agent_number
+
+_STACKED = "kernel wrappers cannot be stacked, since only one kernel can be in force: wrap the env within"
+
+
+class Steering:
+    """What every kernel wrapper shares.
+
+    Attributes:
+        agent: The name of the agent whose set the kernel is taken from.
+    """
+
+    env: Any
+    _sampler: Sampler
+
+    def _attach(self, agent: str | int | None) -> None:
+        bare = self.env.unwrapped
+        base = bare.parallel_env if isinstance(bare, View) else bare
+        if not isinstance(base, GameEnv):
+            raise ValueError(f"{self.env} is not a drmg environment, so its kernel cannot be replaced")
+        if attribute(self.env, "kernel") is not None:
+            raise ValueError(_STACKED)
+        default = bare.seat if isinstance(bare, SeatView) else 0
+        self._base, self._nominal_sampler = base, base.sampler
+        self.agent = base.game.agents[agent_number(base.game, default if agent is None else agent)]
+
+    @property
+    def kernel(self) -> Game:
+        """The kernel in force, as a game of radius 0 with all the agents."""
+        return self._sampler.game
+
+    @property
+    def game_spec(self) -> GameSpec:
+        """The env's spec, without the facts that another kernel can break."""
+        spec = attribute(self.env, "game_spec") or self.env.unwrapped.game_spec
+        ends_early = False if spec.ends_early is False else None
+        return dataclasses.replace(
+            spec, fail_states=(), min_outcome_probability=0.0, stationary=False, ends_early=ends_early
+        )
+
+    def step(self, actions: Any) -> Any:
+        """Step the env, with this kernel in force for just this call."""
+        base = self._base
+        if base.sampler is not self._nominal_sampler:  # stacked through a wrapper that hides what it wraps
+            raise ValueError(_STACKED)
+        base.sampler = self._sampler
+        try:
+            return self.env.step(actions)
+        finally:
+            base.sampler = self._nominal_sampler
+
+
+class ParallelForm(BaseParallelWrapper[str, Any, Any]):
+    """The PettingZoo form of a wrapper. Called with a Gymnasium env, its class makes its `gymnasium_form` instead."""
+
+    gymnasium_form: ClassVar[Callable[..., Any]]
+
+    def __new__(cls, env: Any = None, *arguments: Any, **options: Any) -> Any:
+        if isinstance(env, gymnasium.Env) and "gymnasium_form" in vars(cls):
+            return cls.gymnasium_form(env, *arguments, **options)
+        return super().__new__(cls)
+
+    def __init__(self, env: Any) -> None:
+        if not isinstance(env, pettingzoo.ParallelEnv):
+            raise ValueError(
+                f"{type(self).__name__} cannot wrap a {type(env).__name__}: wrap the ParallelEnv or the Gymnasium view"
+                " first, and then convert or vectorise that"
+            )
+        super().__init__(env)
+
+
+class GymnasiumForm(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
+    """The Gymnasium form of a wrapper. It records its `options`, so that `env.spec.make()` rebuilds it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], **options: Any) -> None:
+        if not isinstance(env, gymnasium.Env):
+            raise ValueError(f"{type(self).__name__} wraps a Gymnasium Env, not a {type(env).__name__}")
+        gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **options)
+        gymnasium.Wrapper.__init__(self, env)
