@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from drmg.envs.views import JointView, SeatView
+from drmg.game import GameSpec
 from drmg.game.rows import Rows
 from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
@@ -77,6 +78,11 @@ class VectorView(VectorEnv[Any, Any, Any]):
         thresholds, counts = np.cumsum(game.initial[starts]), np.array(game.num_actions)
         self._table = _Table(game.rows, *sizes, starts, thresholds, counts[own], strides[own], own)
         self._others_cells = view.others_actions @ strides if isinstance(view, SeatView) else None
+
+    @property
+    def game_spec(self) -> GameSpec:
+        """As the view's."""
+        return self.view.game_spec
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start every copy, or those where `options["reset_mask"]` is true. Without a seed the stream continues."""

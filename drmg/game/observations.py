@@ -134,6 +134,8 @@ def discrete_ranges(space: spaces.Space[Any]) -> tuple[tuple[int, int], ...] | N
 
 def first_observation_space(env: Any) -> spaces.Space[Any]:
     """The observation space of a Gymnasium env, or that of a PettingZoo env's first agent."""
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        return env.single_observation_space
     if isinstance(env, gymnasium.Env):
         return env.observation_space
     return env.observation_space(env.possible_agents[0])
