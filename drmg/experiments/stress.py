@@ -60,7 +60,7 @@ class StressTest(Immutable):
     def to_csv(self, path: PathLike) -> None:
         """Write the table with every digit. A name that a spreadsheet would run gets an apostrophe before it."""
         with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(
+            csv.writer(file, lineterminator="\n").writerows(
                 [f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name, *rest]
                 for name, *rest in self._lines()
             )
