@@ -3,10 +3,10 @@
 from typing import Any
 
 from drmg.game import Game, Policy
-from drmg.learners import Ronavi
+from drmg.learners import LEARNERS
 from drmg.support.storage import PathLike, read_archive
 
-_KINDS: dict[str, Any] = {"game": Game, "policy": Policy, "ronavi": Ronavi}
+_KINDS: dict[str, Any] = {"game": Game, "policy": Policy, **LEARNERS}
 
 
 def load(path: PathLike) -> Any:

@@ -1,8 +1,23 @@
 """Learners, which see only a `GameSpec` and what `reset` and `step` return."""
 
+from drmg.learners.baseline import Uniform
 from drmg.learners.certified import CertifiedBounds
+from drmg.learners.independent_q import IndependentQ
 from drmg.learners.interface import Learner, Player
+from drmg.learners.nash_vi import NashVI
 from drmg.learners.paper import PaperBonus
+from drmg.learners.registry import LEARNERS, make_learner
 from drmg.learners.ronavi import Ronavi
 
-__all__ = ["CertifiedBounds", "Learner", "PaperBonus", "Player", "Ronavi"]
+__all__ = [
+    "LEARNERS",
+    "CertifiedBounds",
+    "IndependentQ",
+    "Learner",
+    "NashVI",
+    "PaperBonus",
+    "Player",
+    "Ronavi",
+    "Uniform",
+    "make_learner",
+]

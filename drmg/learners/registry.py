@@ -1,0 +1,97 @@
+"""Learners by name, for studies and the command line."""
+
+import inspect
+from typing import Any
+
+from drmg.equilibria.concepts import Equilibrium
+from drmg.game import GameSpec
+from drmg.learners.baseline import Uniform
+from drmg.learners.certified import CertifiedBounds
+from drmg.learners.independent_q import IndependentQ
+from drmg.learners.interface import Learner
+from drmg.learners.nash_vi import NashVI
+from drmg.learners.own import OwnCode
+from drmg.learners.paper import PaperBonus
+from drmg.learners.ronavi import Ronavi
+from drmg.support import checks
+
+#: The name is also the kind of the file that the learner saves, by which `drmg.load` finds the class.
+LEARNERS: dict[str, type] = {
+    "ronavi": Ronavi,
+    "nash-vi": NashVI,
+    "independent-q": IndependentQ,
+    "uniform": Uniform,
+}
+
+#: What the run gives to a constructor that has a parameter of that name.
+_FROM_THE_RUN = ("seed", "episodes", "equilibrium")
+#: The default of an option that has none.
+REQUIRED = inspect.Parameter.empty
+
+
+def make_learner(
+    name: str | type, spec: GameSpec, *, seed: int | None, episodes: int, equilibrium: str = "cce", **options: Any
+) -> Learner:
+    """A new learner.
+
+    Args:
+        name: "ronavi", "nash-vi", "independent-q" or "uniform"; a class; or `module:Class`, from the working folder or
+            an installed package.
+        spec: The constructor's first argument.
+        seed: Passed on if the constructor has such a parameter.
+        episodes: Likewise.
+        equilibrium: Likewise. Give it to `train` too, which scores a learner that has none by "cce".
+        **options: The constructor's other keywords. For "ronavi" and "nash-vi", `bounds` is "certified" or "paper",
+            and `scale` is that of the paper's bonus.
+    """
+    kind = learner_class(name)
+    options = fill_options(kind, options)
+    if _takes_bounds(kind):
+        options["bounds"] = _bounds(options["bounds"], options.pop("scale"), episodes)
+    run = {"seed": seed, "episodes": episodes, "equilibrium": Equilibrium.parse(equilibrium).name.lower()}
+    parameters = inspect.signature(kind).parameters
+    return kind(spec, **{key: value for key, value in run.items() if key in parameters}, **options)
+
+
+def learner_class(name: str | type) -> type:
+    """The class behind a name."""
+    if isinstance(name, type):
+        return name
+    if isinstance(name, str) and ":" in name:
+        return OwnCode.find(name).load()
+    return LEARNERS[checks.choice("learner", name, [*LEARNERS, "module:Class"])]
+
+
+def learner_options(kind: type) -> dict[str, Any]:
+    """A learner's own options, with their defaults."""
+    _, *parameters = inspect.signature(kind).parameters.values() or [None]
+    named = (each for each in parameters if each and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY))
+    options = {each.name: each.default for each in named if each.name not in _FROM_THE_RUN}
+    return options | {"bounds": "certified", "scale": 1.0} if _takes_bounds(kind) else options
+
+
+def fill_options(kind: type, given: dict[str, Any]) -> dict[str, Any]:
+    """Check the names of a learner's options, and add the defaults."""
+    defaults = learner_options(kind)
+    name = next((name for name, each in LEARNERS.items() if each is kind), kind.__name__)
+    if not any(each.kind is each.VAR_KEYWORD for each in inspect.signature(kind).parameters.values()):
+        if given and not defaults:
+            raise ValueError(f"{name} has no options, but was given {', '.join(given)}")
+        for key in given:
+            checks.choice(f"option of {name}:", key, defaults)
+    options = defaults | given
+    if missing := [key for key, value in options.items() if value is REQUIRED]:
+        raise ValueError(f"{name} needs a value for {', '.join(missing)}")
+    return options
+
+
+def _takes_bounds(kind: type) -> bool:
+    return issubclass(kind, Ronavi) and "bounds" in inspect.signature(kind).parameters
+
+
+def _bounds(name: str, scale: float, episodes: int) -> CertifiedBounds | PaperBonus:
+    if checks.choice("bounds", name, ("certified", "paper")) == "paper":
+        return PaperBonus(episodes, scale)
+    if scale != 1:
+        raise ValueError(f'scale {scale!r} needs bounds "paper": scaled bounds would certify nothing')
+    return CertifiedBounds()
