@@ -11,11 +11,16 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
+
+from drmg.support import checks
 
 FORMAT_VERSION = 1
+#: The most that the arrays of one archive may take in memory.
+MAX_BYTES = 16_000_000_000
 
 PathLike: TypeAlias = str | os.PathLike[str]
 #: JSON values and arrays, nested in any way.
@@ -27,6 +32,8 @@ Stored = TypeVar("Stored")
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only once the block has finished."""
     path = Path(path)
+    if path.is_dir():
+        raise ValueError(f"cannot write the file {path}: it is a folder")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
@@ -50,37 +57,49 @@ def write_archive(path: PathLike, kind: str, record: Record) -> None:
         return {"$array": name}
 
     header = json.dumps({"drmg": FORMAT_VERSION, "kind": kind, "record": record}, default=set_aside)
+    if (size := sum(array.nbytes for array in arrays.values())) > MAX_BYTES:
+        raise ValueError(f"this {kind} has {size:,} bytes; the limit for a stored file is {MAX_BYTES:,}")
     with atomic(path) as draft, draft.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, header=np.array(header), **arrays)
 
 
 def read_archive(path: PathLike, builders: Mapping[str, Callable[[Record], Stored]]) -> Stored:
     """Open an archive, and rebuild what it holds with the builder for its kind."""
-    header = _read_header(Path(path))
-    if header["drmg"] > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {header['drmg']}; this drmg reads up to {FORMAT_VERSION}: upgrade it"
-        )
-    if header["kind"] not in builders:
-        raise ValueError(f"{path} holds a {header['kind']}, not a {' or '.join(builders)}")
-    try:
-        return builders[header["kind"]](header["record"])
-    except (KeyError, TypeError, IndexError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from error
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-
-
-def _read_header(path: Path) -> Record:
-    with path.open("rb") as file:
+    with Path(path).open("rb") as file, _intact(path, file) as archive:
+        text, version, kind = _read_header(path, archive)
+        if version > FORMAT_VERSION:
+            raise ValueError(f"{path} has format version {version}; this drmg reads up to {FORMAT_VERSION}: upgrade it")
+        if kind not in builders:
+            raise ValueError(f"{path} holds a {kind}, not a {' or '.join(builders)}")
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(
-                    archive["header"].item(),
-                    object_hook=lambda entry: archive[entry["$array"]] if "$array" in entry else entry,
-                )
-            return {"drmg": int(header["drmg"]), "kind": str(header["kind"]), "record": header["record"]}
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
-            raise ValueError(f"{path} is truncated, damaged or not an .npz archive ({error})") from error
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise ValueError(f"{path} is an archive, but not one that drmg wrote") from error
+            header = json.loads(text, object_hook=lambda item: archive[item["$array"]] if "$array" in item else item)
+            return builders[kind](header["record"])
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError(f"{path} does not hold a whole {kind}: {error!r}") from error
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+
+
+def _intact(path: PathLike, file: BinaryIO) -> NpzFile:
+    """The archive, once every checksum in it has been found right."""
+    try:
+        with zipfile.ZipFile(file) as packed:
+            size = sum(entry.file_size for entry in packed.infolist())
+            # NumPy reads only as many bytes as an array's shape says, and a checksum is tested only after the last.
+            if size <= MAX_BYTES and (entry := packed.testzip()):
+                raise zipfile.BadZipFile(f"bad checksum for {entry}")
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise ValueError(f"{path} is truncated, damaged or not an .npz archive ({error})") from error
+    if size > MAX_BYTES:
+        raise ValueError(f"{path} unpacks to {size:,} bytes; the limit is {MAX_BYTES:,}")
+    return NpzFile(file, allow_pickle=False)
+
+
+def _read_header(path: PathLike, archive: NpzFile) -> tuple[str, int, str]:
+    """The header's text, format version and kind. No array is opened, since a newer version may keep them otherwise."""
+    try:
+        text = archive["header"].item()
+        header = json.loads(text)
+        return text, checks.integer("the format version", header["drmg"], 1), str(header.get("kind"))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"{path} is an archive, but not one that drmg wrote") from error

@@ -1,0 +1,165 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import drmg
+from drmg.support import storage
+
+STORED = Path(__file__).parent / "stored"
+RADII = np.array([[0.1, 0.2, 0.0], [0.3, 0.0, 0.05]])
+SETS = [
+    drmg.TV(0.1),
+    drmg.TV(0.1, support="nominal"),
+    drmg.KL(0.1),
+    drmg.ChiSquare(0.1),
+    drmg.Contamination(0.1),
+    drmg.FDivergence(lambda ratio: abs(ratio - 1) / 2, 0.1),
+]
+
+
+def small_game(uncertainty):
+    """The game in stored/game-1.npz."""
+    return drmg.Game.from_outcomes(
+        state=[0, 0, 0, 1, 1],
+        actions=[[0, 0], [0, 0], [1, 0], [0, 0], [1, 0]],
+        probability=[0.25, 0.75, 1, 1, 1],
+        next_state=[1, 2, 0, 1, 0],
+        rewards=[[1, -1], [0.1, 2], [0, 0], [3, 0], [0.5, 0.5]],
+        ends=[False, False, False, False, True],
+        horizon=2,
+        uncertainty=uncertainty,
+        initial=[0.5, 0.5, 0],
+        terminal=[2],
+    ).with_names(["home", "café", "out"], [["go", "stay"], ["watch"]])
+
+
+def assert_same(loaded, game):
+    assert loaded.checksum() == game.checksum()
+    assert loaded.uncertainty == game.uncertainty
+    assert (loaded.state_names, loaded.action_names) == (game.state_names, game.action_names)
+
+
+def rewrite(path, header=(), **arrays):
+    with np.load(path) as archive:
+        entries = dict(archive)
+    entries["header"] = json.dumps(json.loads(entries["header"].item()) | dict(header))
+    np.savez(path, **entries | arrays)
+
+
+@pytest.fixture
+def policy_file(tmp_path):
+    drmg.Policy([[[0.25, 0.75]]]).save(tmp_path / "policy.npz")
+    return tmp_path / "policy.npz"
+
+
+@pytest.mark.parametrize("each", SETS, ids=repr)
+def test_a_game_comes_back_bit_for_bit(each, tmp_path):
+    game = small_game([each, each.with_radius(RADII)])
+    game.save(tmp_path / "game")
+    assert_same(drmg.load(tmp_path / "game"), game)
+
+
+def test_a_dense_game_comes_back_and_still_refuses_sets_that_need_its_lost_rewards(tmp_path):
+    generator = np.random.default_rng(0)
+    game = drmg.Game(generator.dirichlet(np.ones(3), (2, 3, 2)), generator.normal(size=(1, 2, 3, 2, 3)), drmg.KL(0.1))
+    game.save(tmp_path / "game.npz")
+    loaded = drmg.load(tmp_path / "game.npz")
+    assert_same(loaded, game)
+    with pytest.raises(ValueError, match="vary with the next state"):
+        loaded.with_uncertainty(drmg.TV(0.1))
+
+
+def test_a_policy_comes_back_bit_for_bit(tmp_path):
+    policy = drmg.Policy(np.random.default_rng(0).dirichlet(np.ones(6), (4, 5)).reshape(4, 5, 2, 3))
+    policy.save(tmp_path / "new" / "policy.npz")
+    np.testing.assert_array_equal(drmg.load(tmp_path / "new" / "policy.npz").joint, policy.joint)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(policy_file, monkeypatch):
+    def fill_the_disk(file, **_):
+        file.write(b"PK")
+        raise OSError("no space left")
+
+    before = policy_file.read_bytes()
+    monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
+    with pytest.raises(OSError, match="no space left"):
+        drmg.Policy([[[1.0, 0.0]]]).save(policy_file)
+    assert policy_file.read_bytes() == before
+    assert list(policy_file.parent.iterdir()) == [policy_file]
+
+
+def test_a_folder_is_not_written_over(tmp_path):
+    with pytest.raises(ValueError, match="it is a folder"):
+        drmg.Policy([[[1.0]]]).save(tmp_path)
+
+
+def test_every_truncation_is_refused(policy_file):
+    whole = policy_file.read_bytes()
+    for length in range(len(whole)):
+        policy_file.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"policy\.npz is truncated"):
+            drmg.load(policy_file)
+
+
+def test_no_flipped_bit_changes_what_is_loaded(policy_file):
+    whole, messages = policy_file.read_bytes(), []
+    for at in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[at] ^= 1 << at % 8
+        policy_file.write_bytes(damaged)
+        try:
+            assert drmg.load(policy_file).joint.tolist() == [[[0.25, 0.75]]]  # such as a bit of a time stamp
+        except ValueError as error:
+            messages.append(str(error))
+    assert len(messages) > len(whole) / 2
+    assert all(message.startswith(str(policy_file)) for message in messages)
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda file: file.write(b"state,action\n"), "not an .npz archive"),
+        (lambda file: np.save(file, np.ones(3)), "not an .npz archive"),
+        (lambda file: pickle.dump(drmg.Policy([[[1.0]]]), file), "not an .npz archive"),
+        (lambda file: np.savez(file, joint=np.ones(3)), "not one that drmg wrote"),
+        (lambda file: np.savez(file, header="[1]"), "not one that drmg wrote"),
+        (lambda file: np.savez(file, header=np.array({"drmg": 1})), "not one that drmg wrote"),
+    ],
+)
+def test_foreign_files_are_refused(write, message, tmp_path):
+    with (tmp_path / "file").open("wb") as file:
+        write(file)
+    with pytest.raises(ValueError, match=message):
+        drmg.load(tmp_path / "file")
+
+
+def test_a_pickled_array_is_not_unpickled(policy_file):
+    rewrite(policy_file, array_0=np.array([[[0.25, 0.75]]], dtype=object))
+    with pytest.raises(ValueError, match=r"policy\.npz: Object arrays cannot be loaded"):
+        drmg.load(policy_file)
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ({"drmg": 99, "record": {"$array": "elsewhere"}}, "format version 99; .* upgrade"),
+        ({"kind": "teapot"}, "holds a teapot, not a game"),
+        ({"record": {}}, "does not hold a whole policy"),
+        ({"record": {"joint": [[[0.5, 0.6]]]}}, r"policy\.npz: .* sums to 1.1"),
+    ],
+)
+def test_what_the_header_says_is_checked(header, message, policy_file):
+    rewrite(policy_file, header)
+    with pytest.raises(ValueError, match=message):
+        drmg.load(policy_file)
+
+
+def test_the_size_limit_holds_both_ways(policy_file, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_BYTES", 8)
+    with pytest.raises(ValueError, match="the limit is 8"):
+        drmg.load(policy_file)
+    with pytest.raises(ValueError, match="has 16 bytes"):
+        drmg.Policy([[[0.5, 0.5]]]).save(policy_file)
