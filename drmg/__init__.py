@@ -7,6 +7,7 @@ from drmg.experiments.run import Run
 from drmg.experiments.stress import StressTest, stress
 from drmg.experiments.train import train
 from drmg.game import Game, GameSpec, Outcomes, Policy
+from drmg.importers import from_openspiel, from_toy_text, read_table
 from drmg.learners import Ronavi
 from drmg.loading import load
 from drmg.planning import Evaluation, Solution, evaluate, solve, worst_kernel
@@ -28,9 +29,12 @@ __all__ = [
     "StressTest",
     "envs",
     "evaluate",
+    "from_openspiel",
+    "from_toy_text",
     "learners",
     "load",
     "make",
+    "read_table",
     "solve",
     "solve_matrix_game",
     "stress",

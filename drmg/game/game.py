@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from drmg.game import inputs
 from drmg.game.inputs import Outcomes
 from drmg.game.rows import Entries, Layout, Rows, build_rows
+from drmg.game.table import write_table
 from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray, Immutable
 from drmg.support.storage import PathLike, Record, write_archive
@@ -248,6 +249,13 @@ class Game(Immutable):
             "rewarded_by_next_state": self._rewarded_by_next_state,
         }
         write_archive(path, "game", record)
+
+    def to_table(self, path: PathLike) -> None:
+        """Write the nominal game to a CSV file with one line per outcome, which `drmg.read_table` reads.
+
+        It holds the outcomes, names, start and terminal states, but not the sets, nor a stationary game's horizon.
+        """
+        write_table(self, path)
 
     @classmethod
     def from_record(cls, record: Record) -> Self:

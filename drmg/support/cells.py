@@ -41,7 +41,7 @@ class CellReader:
     def __init__(self, path: Path, delimiter: str) -> None:
         self.labels: dict[str, dict[Label, int]] = {}
         self._path = path
-        self._usual_mark = "," if delimiter == ";" else "."
+        self._usual_mark = {",": ".", ";": ","}.get(delimiter)
         #: Where each mark was first seen, in a cell that proves it a decimal mark (True) or in one that does not.
         self._marks: dict[tuple[str, bool], str] = {}
 
@@ -73,8 +73,8 @@ class CellReader:
         for (mark, _), place in self._marks.items():
             if mark != decimal:
                 raise ValueError(
-                    f"{place} is ambiguous in a file whose decimal mark seems to be {decimal!r}: use one decimal mark"
-                    " throughout, and no thousands separators"
+                    f"{place} is ambiguous, as {mark!r} may not be this file's decimal mark: use one mark throughout"
+                    " and no thousands separators, such as 1250 or 1.2500"
                 )
 
     def _convert(self, column: str, kind: Kind, cell: str) -> tuple[float | None, str | None]:

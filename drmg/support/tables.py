@@ -26,7 +26,7 @@ from typing import TextIO
 
 import numpy as np
 
-from drmg.support.arrays import IntArray
+from drmg.support.arrays import BoolArray, IntArray
 from drmg.support.cells import CellReader, Kind, Label
 from drmg.support.storage import PathLike
 
@@ -82,6 +82,11 @@ class Table:
         value = self.columns[column][index].item()
         shown = self.labels[column][value] if column in self.labels else value
         return ValueError(f"{self.path}, line {self.lines[index]}, column {column}: {shown!r} {problem}")
+
+    def refuse(self, bad: BoolArray, column: str, problem: str) -> None:
+        """Raise `error` for the first entry that is `bad`, `(N,)`, if there is one."""
+        if bad.any():
+            raise self.error(bad.argmax(), column, problem)
 
 
 def read_csv(

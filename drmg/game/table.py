@@ -1,0 +1,54 @@
+"""A game as a CSV file with one line per outcome, which `read_table` reads back."""
+
+import csv
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drmg.support import tables
+from drmg.support.arrays import IntArray
+from drmg.support.cells import as_text
+from drmg.support.storage import PathLike, atomic
+
+if TYPE_CHECKING:
+    from drmg.game.game import Game
+
+
+def write_table(game: "Game", path: PathLike) -> None:
+    """Write every number with all its digits, and the lines in the order that numbers the names again."""
+    columns = _columns(game)
+    with atomic(path) as draft:
+        # Without the byte-order mark, Excel would garble names that are not ASCII.
+        encoding = "utf-8-sig" if game.state_names or game.action_names else "utf-8"
+        with draft.open("w", encoding=encoding, newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(columns)
+            for first in range(0, len(columns["state"]), tables.BATCH_LINES):
+                batch = (column[first : first + tables.BATCH_LINES].tolist() for column in columns.values())
+                writer.writerows(zip(*batch, strict=True))
+                if file.tell() > tables.MAX_BYTES:
+                    raise ValueError(f"as a table, {game} is past the limit of {tables.MAX_BYTES:,} bytes: use save")
+
+
+def _columns(game: "Game") -> dict[str, np.ndarray]:
+    outcomes = game.outcomes()
+    columns: dict[str, np.ndarray] = {} if outcomes.step is None else {"step": outcomes.step}
+    columns["state"] = _cells(outcomes.state, game.state_names)
+    for agent, actions in enumerate(outcomes.actions.T):
+        columns[f"action_{agent}"] = _cells(actions, game.action_names[agent] if game.action_names else None)
+    columns["next_state"] = _cells(outcomes.next_state, game.state_names)
+    columns["probability"] = outcomes.probability
+    columns |= {f"reward_{agent}": rewards for agent, rewards in enumerate(outcomes.rewards.T)}
+    if outcomes.ends.any():
+        columns["ends"] = outcomes.ends.astype(np.int8)
+    # Sorting the lines changes which named state is the first, so such a game always states its start.
+    if game.state_names or game.initial[1:].any():
+        columns["start_probability"] = game.initial[outcomes.state]
+    if game.terminal:
+        columns["state_is_terminal"] = game.terminal_mask[outcomes.state].astype(np.int8)
+    return columns
+
+
+def _cells(numbers: IntArray, names: Sequence[str] | None) -> np.ndarray:
+    return numbers if names is None else np.array([as_text(name) for name in names], dtype=object)[numbers]

@@ -1,0 +1,69 @@
+"""From what a table calls its states or actions to their numbers."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from drmg.support import checks
+from drmg.support.arrays import IntArray
+from drmg.support.tables import Table
+
+
+def loosely(name: str) -> str:
+    """A spelling that ignores letter case, and how accents are encoded."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _is_number(name: str) -> bool:
+    return name.removeprefix("-").isdecimal()
+
+
+class Numbering:
+    """Numbers the labels of some columns: in ascending order if all are numbers, and else in order of appearance.
+
+    Args:
+        table: The table.
+        columns: Columns whose labels mean the same things.
+        spelling: Labels to which this gives the same text are one.
+    """
+
+    def __init__(self, table: Table, columns: Sequence[str], spelling: Callable[[str], str]) -> None:
+        labels = [label for column in columns for label in table.labels[column]]
+        numeric = all(isinstance(label, int) for label in labels)
+        names: dict[str, str] = {}
+        for label in sorted(labels) if numeric else labels:
+            names.setdefault(spelling(str(label)), str(label))
+        self._table, self._spelling = table, spelling
+        self._numbers = {key: number for number, key in enumerate(names)}
+        self.names = list(names.values())
+        respelled = {spelling(text) for text in map(str, labels) if names[spelling(text)] != text}
+        #: Which of them the table spells in more than one way.
+        self.respelled = np.array([key in respelled for key in names])
+        #: Whether the names say more than 0, 1, 2, ...
+        self.is_named = not numeric or self.names != [str(number) for number in range(len(names))]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def column(self, column: str) -> IntArray:
+        """The numbers of a column's labels, `(N,)`."""
+        numbers = [self._numbers[self._spelling(str(label))] for label in self._table.labels[column]]
+        return np.array(numbers, dtype=np.int64)[self._table[column]]
+
+    def show(self, number: int | np.integer) -> str:
+        """A name for a message, in quotation marks unless it is a number."""
+        name = self.names[number]
+        return name if _is_number(name) else repr(name)
+
+    def find(self, what: str, label: Any) -> int:
+        """The number of a label that the user gave. An integer is a position only where no label looks like one."""
+        if isinstance(label, Integral) and not any(map(_is_number, self.names)):
+            return checks.integer(what, label, 0, len(self) - 1)
+        number = self._numbers.get(self._spelling(str(label)))
+        if number is None:
+            listed = ", ".join(map(self.show, range(min(len(self), 8)))) + (", ..." if len(self) > 8 else "")
+            raise ValueError(f"{self._table.path} has no {what} {label!r}; it has {listed}")
+        return number

@@ -1,0 +1,205 @@
+"""A game from a CSV file with one line per outcome."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drmg.game import Game
+from drmg.game.game import NOMINAL, Uncertainty
+from drmg.game.inputs import MAX_HORIZON, check_size
+from drmg.game.rows import MAX_REWARD
+from drmg.importers.numbering import Numbering, loosely
+from drmg.support import checks
+from drmg.support.arrays import BoolArray, FloatArray, IntArray
+from drmg.support.cells import Label
+from drmg.support.storage import PathLike
+from drmg.support.tables import Kind, Table, read_csv
+
+REQUIRED = {
+    "state": Kind.LABEL,
+    "action_*": Kind.LABEL,
+    "next_state": Kind.LABEL,
+    "probability": Kind.NUMBER,
+    "reward_*": Kind.NUMBER,
+}
+OPTIONAL = {"step": Kind.INTEGER, "ends": Kind.FLAG, "start_probability": Kind.NUMBER, "state_is_terminal": Kind.FLAG}
+CRAAM = {"idstatefrom": "state", "idaction": "action_0", "idstateto": "next_state"}
+ALIASES = {**CRAAM, "done": "ends", "terminated": "ends"}
+
+#: The most by which rounding to four decimals moves a probability.
+ROUNDING = 5e-5
+#: How many zeros of a row may have been rounded too. Were all to count, a dense table could lose a line unnoticed.
+ROUNDED_ZEROS = 10
+
+
+def read_table(
+    path: PathLike,
+    horizon: int | None = None,
+    uncertainty: Uncertainty = NOMINAL,
+    initial: Label | Mapping[Any, float] | ArrayLike | None = None,
+    terminal: Label | Iterable[Label] = (),
+) -> Game:
+    """Read a game from a CSV file with one line per outcome.
+
+    The columns are `state`, `action_0`..., `next_state`, `probability` and `reward_0`..., or CRAAM's; and optionally
+    `step`, `ends`, `start_probability` and `state_is_terminal`. States and actions are numbered in ascending order
+    where all are numbers, and else in order of appearance. The game keeps their names.
+
+    Args:
+        path: The file.
+        horizon: H. A table with a `step` column needs none.
+        uncertainty: As for `Game`. A table holds no sets.
+        initial: The start state as the table calls it, a dict from such states to probabilities, or a distribution
+            `(S,)`. By default it is what `start_probability` says, or else the first state.
+        terminal: States that end the episode when entered, beside those of `state_is_terminal`. They need no lines.
+    """
+    table = read_csv(path, REQUIRED, OPTIONAL, aliases=ALIASES)
+    _check_cells(table)
+    horizon = _horizon(table, horizon)
+    ending = list(terminal) if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
+    try:
+        return _GameTable(table, horizon, ending, str).game(uncertainty, initial)
+    except ValueError as as_written:
+        # "Left" and "left" are one name, unless the table is a whole game with both, as one of chess pieces may be.
+        try:
+            return _GameTable(table, horizon, ending, loosely).game(uncertainty, initial)
+        except ValueError:
+            raise as_written from None
+
+
+def _check_cells(table: Table) -> None:
+    actions, rewards = table.family("action_*"), table.family("reward_*")
+    if len(actions) != len(rewards):
+        raise ValueError(
+            f"{table.path} needs an action and a reward for each agent, not {', '.join(actions + rewards)}"
+        )
+    for column in ("probability", "start_probability"):
+        if column in table:
+            bad = (table[column] < 0) | (table[column] > 1 + checks.SUM_TOLERANCE)
+            table.refuse(bad, column, "is not a probability")
+    for column in rewards:
+        table.refuse(np.abs(table[column]) > MAX_REWARD, column, f"is not within {MAX_REWARD:g} of 0")
+
+
+def _horizon(table: Table, horizon: int | None) -> int:
+    if horizon is not None:
+        horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
+    if "step" not in table:
+        if horizon is None:
+            raise ValueError(f"{table.path} has no step column, so it needs a horizon")
+        return horizon
+    step, stop = table["step"], horizon or MAX_HORIZON
+    if step.min() > 0:
+        raise table.error(step.argmin(), "step", "is the first step, but steps count from 0")
+    table.refuse((step < 0) | (step >= stop), "step", f"is not from 0 to {stop - 1}, the horizon's last step")
+    return horizon or int(step.max()) + 1
+
+
+class _GameTable:
+    """A table whose states and actions have their numbers, and whose messages use their names."""
+
+    def __init__(self, table: Table, horizon: int, terminal: list[Any], spelling: Callable[[str], str]) -> None:
+        self.table, self.horizon = table, horizon
+        self.states = Numbering(table, ("state", "next_state"), spelling)
+        self.choices = {column: Numbering(table, (column,), spelling) for column in table.family("action_*")}
+        self.state, self.next_state = self.states.column("state"), self.states.column("next_state")
+        self.actions = np.stack([own.column(column) for column, own in self.choices.items()], axis=1)
+        self.shape = (horizon if "step" in table else 1, len(self.states), *map(len, self.choices.values()))
+        check_size(horizon, self.shape[1], self.shape[2:])
+        self.terminal: BoolArray = np.zeros(len(self.states), dtype=bool)
+        if "state_is_terminal" in table:
+            self.terminal |= self._per_state("state_is_terminal")
+        self.terminal[[self.states.find("terminal state", label) for label in terminal]] = True
+        # A terminal state's lines are not checked, so nothing would show that two states had been taken for one.
+        table.refuse((self.terminal & self.states.respelled)[self.state], "state", "is spelled in two ways")
+
+    def game(self, uncertainty: Uncertainty, initial: Any) -> Game:
+        step = self.table.get("step")
+        row = np.asarray(np.ravel_multi_index((0 if step is None else step, self.state, *self.actions.T), self.shape))
+        self._check_complete(row)
+        game = Game.from_outcomes(
+            step=step,
+            state=self.state,
+            actions=self.actions,
+            probability=self._probability(row),
+            next_state=self.next_state,
+            rewards=self.table["reward_*"],
+            ends=self.table.get("ends"),
+            horizon=self.horizon,
+            uncertainty=uncertainty,
+            initial=self._initial(initial),
+            terminal=np.flatnonzero(self.terminal).tolist(),
+        )
+        choices = self.choices.values()
+        return game.with_names(
+            states=self.states.names if self.states.is_named else None,
+            actions=[own.names for own in choices] if any(own.is_named for own in choices) else None,
+        )
+
+    def _describe(self, row: int | np.integer) -> str:
+        step, state, *actions = np.unravel_index(row, self.shape)
+        names = [own.show(action) for own, action in zip(self.choices.values(), actions, strict=True)]
+        place = f"state {self.states.show(state)}, actions [{', '.join(names)}]"
+        return f"step {step}, {place}" if "step" in self.table else place
+
+    def _check_complete(self, row: IntArray) -> None:
+        described = self.terminal | (np.bincount(self.state, minlength=len(self.states)) > 0)
+        self.table.refuse(
+            ~described[self.next_state], "next_state", "has no lines of its own: add them, or list it in `terminal`"
+        )
+        present = np.zeros(self.shape, dtype=bool)
+        present[:, self.terminal] = True
+        present.reshape(-1)[row] = True
+        if not present.all():
+            raise ValueError(
+                f"{self.table.path} has no line for {self._describe(present.argmin())}; every state needs every joint"
+                f" action ({present.size - np.count_nonzero(present):,} missing)"
+            )
+
+    def _probability(self, row: IntArray) -> FloatArray:
+        probability = self.table["probability"]
+        _, first, group = np.unique(row, return_index=True, return_inverse=True)
+        totals, off = _totals(probability, group)
+        ignored = self.terminal[self.state[first]]
+        if (off & ~ignored).any():
+            at = np.argmax(off & ~ignored)
+            lines = self.table.lines[group == at].tolist()
+            listed = ", ".join(map(str, lines[:8])) + (", ..." if len(lines) > 8 else "")
+            raise ValueError(
+                f"{self.table.path}, line{'s' * (len(lines) > 1)} {listed}: the probabilities of"
+                f" {self._describe(row[first[at]])} sum to {totals[at]:.10g}, not 1"
+            )
+        return probability / np.where(ignored, 1, checks.normaliser(totals))[group]
+
+    def _initial(self, initial: Any) -> ArrayLike:
+        if isinstance(initial, Mapping):
+            starts = [self.states.find("initial state", label) for label in initial]
+            return np.bincount(starts, checks.floats("initial", list(initial.values())), len(self.states))
+        if initial is not None:
+            return initial if np.ndim(initial) else self.states.find("initial state", initial)
+        if "start_probability" not in self.table:
+            return 0
+        start = self._per_state("start_probability")
+        (total,), (off,) = _totals(start, np.zeros(len(start), dtype=np.int64))
+        if off:
+            raise ValueError(f"{self.table.path}: start_probability sums to {total:.10g} over the states, not 1")
+        return start / checks.normaliser(total)
+
+    def _per_state(self, column: str) -> np.ndarray:
+        """A column that describes each line's state, as `(S,)`."""
+        cells = self.table[column]
+        states, first = np.unique(self.state, return_index=True)
+        values = np.zeros(len(self.states), dtype=cells.dtype)
+        values[states] = cells[first]
+        self.table.refuse(cells != values[self.state], column, "differs from the first line of the same state")
+        return values
+
+
+def _totals(probability: FloatArray, group: IntArray) -> tuple[FloatArray, BoolArray]:
+    """Each group's sum, and whether it is further from 1 than rounding can explain."""
+    rounding = np.where(np.round(probability, 4) == probability, ROUNDING, ROUNDING / 10) * (probability > 0)
+    zeros = np.minimum(np.bincount(group, probability == 0), ROUNDED_ZEROS)
+    totals: np.ndarray = np.bincount(group, probability)
+    return totals, np.abs(totals - 1) > np.bincount(group, rounding) + zeros * ROUNDING + checks.SUM_TOLERANCE

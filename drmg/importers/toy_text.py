@@ -1,0 +1,129 @@
+"""A game of one agent from the table `P` of a Gymnasium toy-text environment."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+
+from drmg.game import Game
+from drmg.game.game import NOMINAL, Uncertainty
+from drmg.support import checks
+from drmg.support.arrays import BoolArray
+
+#: Wrappers under which the env still does what `P` says, for as long as an episode lasts.
+TRANSPARENT = (
+    wrappers.TimeLimit,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.RecordVideo,
+    wrappers.RenderCollection,
+    wrappers.HumanRendering,
+)
+
+
+def from_toy_text(
+    env: gymnasium.Env[Any, Any],
+    horizon: int | None = None,
+    uncertainty: Uncertainty = NOMINAL,
+    *,
+    reachable_only: bool = False,
+) -> Game:
+    """FrozenLake, CliffWalking, Taxi, or any env with their `P` and `initial_state_distrib`, as a stationary game.
+
+    It has the env's state numbers, and an outcome ends the episode where `P` says so. A state is terminal if play
+    cannot get there alive and all its actions end unpaid, as in FrozenLake's holes. So at radius 0 every state has the
+    value that `P` gives it.
+
+    Args:
+        env: The environment. It is not reset or stepped.
+        horizon: H; at most the env's time limit, which is the default.
+        uncertainty: As for `Game`.
+        reachable_only: Make terminal every state that play cannot get to alive, such as CliffWalking's cliff.
+            Otherwise a set that leaves the support may put the agent there.
+    """
+    horizon = _horizon(env, horizon)
+    base: Any = env.unwrapped
+    num_states, num_actions = _sizes(base)
+    entries = [
+        (state, action, *outcome)
+        for state in range(num_states)
+        for action in range(num_actions)
+        for outcome in _outcomes(base.P, state, action)
+    ]
+    state, action, probability, next_state, reward, ends = (np.array(each) for each in zip(*entries, strict=True))
+    columns = {"state": state, "actions": action, "probability": probability, "next_state": next_state, "ends": ends}
+
+    def build(terminal: list[int]) -> Game:
+        return Game.from_outcomes(
+            **columns,
+            rewards=reward,
+            horizon=horizon,
+            num_states=num_states,
+            num_actions=[num_actions],
+            uncertainty=uncertainty,
+            initial=base.initial_state_distrib,
+            terminal=terminal,
+        )
+
+    return build(np.flatnonzero(_terminal(build([]), checks.flag("reachable_only", reachable_only))).tolist())
+
+
+def _horizon(env: Any, horizon: int | None) -> int:
+    """Check the wrappers, and the horizon against their time limit."""
+    if not isinstance(env, gymnasium.Env):
+        raise ValueError(f'env must be a Gymnasium env, such as gymnasium.make("FrozenLake-v1"), not {env!r}')
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if type(env) not in TRANSPARENT:
+            raise ValueError(
+                f"the table P does not describe what the wrapper {type(env).__name__} does: pass env.unwrapped to"
+                " import the env without it"
+            )
+        if isinstance(env, wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    if horizon is None and not limits:
+        raise ValueError(f"{env} has no time limit, so it needs a horizon")
+    horizon = checks.integer("horizon", min(limits) if horizon is None else horizon, 1)
+    if limits and horizon > min(limits):
+        raise ValueError(
+            f"horizon {horizon} is past the env's time limit of {min(limits)} steps: make the env with"
+            f" max_episode_steps={horizon}"
+        )
+    return horizon
+
+
+def _sizes(env: Any) -> tuple[int, int]:
+    """The numbers of states and actions of an env that its table describes."""
+    for name in ("P", "initial_state_distrib"):
+        if not hasattr(env, name):
+            raise ValueError(f"{env} has no `{name}`, so it does not state its game as FrozenLake and Taxi do")
+    if getattr(env, "fickle_passenger", False):
+        raise ValueError("Taxi's table P leaves out the fickle passenger: make the env with fickle_passenger=False")
+    for space in (env.observation_space, env.action_space):
+        if not isinstance(space, spaces.Discrete) or space.start != 0:
+            raise ValueError(f"{env} has the space {space}; a table needs Discrete(n), counting from 0")
+    return int(env.observation_space.n), int(env.action_space.n)
+
+
+def _outcomes(table: Any, state: int, action: int) -> list[tuple[Any, ...]]:
+    try:
+        return [(probability, to, reward, done) for probability, to, reward, done in table[state][action]]
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"P[{state}][{action}] must list (probability, next state, reward, done): {error!r}") from None
+
+
+def _terminal(game: Game, reachable_only: bool) -> BoolArray:
+    outcomes = game.outcomes()
+    alive = game.initial > 0
+    while True:
+        entered = outcomes.next_state[alive[outcomes.state] & ~outcomes.ends]
+        if alive[entered].all():
+            break
+        alive[entered] = True
+    if reachable_only:
+        return ~alive
+    does_something = outcomes.state[~outcomes.ends | (outcomes.rewards[:, 0] != 0)]
+    return ~alive & ~np.isin(np.arange(game.num_states), does_something)

@@ -1,0 +1,135 @@
+import numpy as np
+import pyspiel
+import pytest
+
+import drmg
+
+TWO_WALKERS = pyspiel.load_game("pathfinding", {"grid": "aA.\n.Bb", "players": 2})
+
+
+@pytest.fixture(scope="module")
+def soccer():
+    return drmg.from_openspiel("markov_soccer", horizon=10)
+
+
+def expected_returns(state, moves):
+    """Under uniform play, by walking OpenSpiel's own tree."""
+    if state.is_chance_node() and not state.is_terminal():
+        return sum(p * expected_returns(state.child(draw), moves) for draw, p in state.chance_outcomes())
+    if state.is_terminal() or moves == 0:
+        return np.array(state.returns())
+    return np.mean([expected_returns(state.child(joint), moves - 1) for joint in state.legal_actions()], axis=0)
+
+
+def test_soccer_is_stationary_and_sparse(soccer):
+    # 20 * 19 placings of the players with either holding the ball, and 2 * 19 * 18 with it lying on one of its spots
+    assert (soccer.num_states, soccer.terminal) == (2 * 20 * 19 + 2 * 19 * 18 + 1, (1444,))
+    assert soccer.is_stationary
+    assert soccer.action_names == (("up", "down", "left", "right", "stand"),) * 2
+    assert soccer.initial[:2].tolist() == [0.5, 0.5]
+    assert np.diff(soccer.rows.start).max() == 2  # who moves first
+
+
+def test_a_policy_earns_its_value_in_real_soccer(soccer):
+    # Player 0 plays its best against uniform play. With horizon=12, OpenSpiel pays for goals in the first 10 moves.
+    outcomes, later = soccer.outcomes(), np.zeros(soccer.num_states)
+    best = np.zeros((10, soccer.num_states), dtype=int)
+    for step in reversed(range(10)):
+        worth = outcomes.probability * (outcomes.rewards[:, 0] + later[outcomes.next_state]) / 5
+        q = np.bincount(outcomes.state * 5 + outcomes.actions[:, 0], worth).reshape(-1, 5)
+        best[step], later = q.argmax(axis=1), q.max(axis=1)
+    value = later @ soccer.initial
+
+    real, generator = pyspiel.load_game("markov_soccer(horizon=12)"), np.random.default_rng(0)
+    numbers, returns = {name: at for at, name in enumerate(soccer.state_names)}, []
+    for _ in range(2000):
+        state, step = real.new_initial_state(), 0
+        while not state.is_terminal():
+            if state.is_chance_node():
+                state.apply_action(state.chance_outcomes()[generator.integers(2)][0])
+            else:
+                state.apply_actions([best[min(step, 9), numbers[str(state)]], generator.integers(5)])
+                step += 1
+        returns.append(state.returns()[0])
+    assert value > 0.5
+    assert abs(np.mean(returns) - value) < 4 * np.std(returns) / len(returns) ** 0.5
+
+
+def test_soccer_pays_for_two_moves_fewer_than_its_own_horizon():
+    # A picks up the ball, and leaves the pitch with its second move.
+    def best_reward(own_horizon, **options):
+        real = pyspiel.load_game("markov_soccer", {"grid": "B.\nAO", "horizon": own_horizon})
+        game = drmg.from_openspiel(real, **options)
+        outcomes = game.outcomes()
+        return game.horizon, outcomes.rewards[:, 0].max()
+
+    assert best_reward(4) == (2, 1)
+    assert best_reward(4, state_key=str) == (4, 1)
+    assert best_reward(3, state_key=str) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("real", "horizon", "options", "stationary"),
+    [
+        (pyspiel.load_game("laser_tag(grid=S.S,horizon=2)"), 2, {}, True),
+        (pyspiel.load_game("laser_tag(grid=S.S,horizon=-1)"), 2, {}, True),
+        (pyspiel.load_game("pathfinding(grid=a.A)"), 5, {}, True),
+        (pyspiel.load_game("repeated_game(stage_game=matrix_pd(),num_repetitions=4,recall=2)"), 4, {}, True),
+        (TWO_WALKERS, 3, {}, False),
+        (pyspiel.load_game("snake(rows=4,columns=4,horizon=2)"), 2, {"state_key": str}, False),
+        (pyspiel.load_game("goofspiel(num_cards=2)"), 2, {}, False),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_uniform_play_is_worth_what_the_game_tree_says(real, horizon, options, stationary):
+    game = drmg.from_openspiel(real, horizon, **options)
+    values = drmg.evaluate(game, drmg.Policy.uniform(game)).values[:, 0] @ game.initial
+    assert game.is_stationary == stationary
+    assert values == pytest.approx(expected_returns(real.new_initial_state(), horizon), abs=1e-12)
+
+
+@pytest.mark.parametrize("name", ["matrix_bos", "matrix_brps", "matching_pennies_3p", "blotto(coins=3)"])
+def test_one_shot_games_have_their_payoffs(name):
+    game = drmg.from_openspiel(name)
+    assert (game.horizon, game.num_states) == (1, 1)
+    outcomes = game.outcomes()
+    for actions, rewards in zip(outcomes.actions.tolist(), outcomes.rewards.tolist(), strict=True):
+        state = pyspiel.load_game(name).new_initial_state()
+        state.apply_actions(actions)
+        assert rewards == state.returns()
+
+
+def test_states_that_cannot_occur_at_a_step_do_not_set_its_floor():
+    name = "repeated_game(stage_game=matrix_pd(),num_repetitions=3)"
+    for options in ({}, {"state_key": str}):
+        game = drmg.from_openspiel(name, uncertainty=drmg.TV(0.3), **options)
+        # Defection pays 1 a round in every state, so the adversary has nowhere worse to go.
+        assert drmg.solve(game).start_values == pytest.approx([3, 3])
+
+
+def test_a_key_that_merges_unlike_states_is_refused():
+    # The string does not show who has already been paid for arriving.
+    with pytest.raises(ValueError, match="behave differently have the same key"):
+        drmg.from_openspiel(TWO_WALKERS, 6, state_key=str)
+
+
+@pytest.mark.parametrize(
+    ("name", "horizon", "message"),
+    [
+        ("tic_tac_toe", 5, "sequential game"),
+        ("mfg_crowd_modelling", 5, "mean-field game"),
+        ("coop_box_pushing", 5, "imperfect information"),
+        ("laser_tag(fully_obs=False)", 5, "imperfect information"),
+        ("goofspiel", None, "vary by state"),
+        ("oshi_zumo", 1, "vary by state"),
+        ("matrix_pd", 2, "to repeat it"),
+        ("markov_soccer(horizon=10)", 10, r"past the 8 move\(s\)"),
+        ("laser_tag", 5, "too large"),
+        ("blotto(players=5)", 1, "too large"),
+        ("markov_socer", 5, "did you mean 'markov_soccer'"),
+        ("markov_soccer(goals=3)", 5, "Unknown parameter 'goals'"),
+    ],
+)
+def test_other_games_are_refused_with_the_reason(name, horizon, message):
+    with pytest.raises(ValueError, match=message):
+        drmg.from_openspiel(name, horizon)

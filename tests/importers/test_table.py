@@ -1,0 +1,139 @@
+import csv
+import re
+
+import numpy as np
+import pytest
+
+import drmg
+
+HEADER = "state,action,next_state,probability,reward\n"
+ROAD = HEADER + "home,walk,home,0.5,0\nhome,walk,work,0.5,4\nhome,ride,work,1,1\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, horizon=2, **arguments):
+        (tmp_path / "game.csv").write_text(text, encoding="utf-8")
+        return drmg.read_table(tmp_path / "game.csv", horizon, **arguments)
+
+    return read
+
+
+def random_game(seed):
+    """One to three agents, with or without steps, early ends, a terminal state, a mixed start and names."""
+    generator = np.random.default_rng(seed)
+    has_steps, has_ends, has_terminal, mixed_start, named = (seed >> bit & 1 for bit in range(5))
+    actions = (2, 3, 1)[: 1 + seed % 3]
+    step, state, *chosen = np.indices((3 if has_steps else 1, 4, *actions)).reshape(2 + len(actions), -1).repeat(3, 1)
+    game = drmg.Game.from_outcomes(
+        step=step if has_steps else None,
+        state=state,
+        actions=np.stack(chosen, axis=1),
+        probability=generator.dirichlet(np.ones(3), len(state) // 3).ravel(),
+        next_state=generator.integers(4, size=len(state)),
+        rewards=generator.normal(size=(len(state), len(actions))) * 10.0 ** generator.integers(-20, 20),
+        ends=generator.random(len(state)) < 0.2 * has_ends,
+        horizon=3,
+        initial=[0.1, 0, 0.2, 0.7] if mixed_start else seed % 4 if seed % 4 != 1 else 0,
+        terminal=[1] * has_terminal,
+    )
+    return game.with_names(list("zAab"), [list("cba")[:count] for count in actions]) if named else game
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_a_game_comes_back_bit_for_bit(seed, tmp_path):
+    game = random_game(seed)
+    game.to_table(tmp_path / "game.csv")
+    back = drmg.read_table(tmp_path / "game.csv", horizon=3 if game.is_stationary else None)
+    assert back.checksum() == game.checksum()
+    assert (back.state_names, back.action_names) == (game.state_names, game.action_names)
+
+
+def test_names_stay_text_and_come_back(tmp_path):
+    formulas = ["=1+1", "+a", "-a", "@a", "\t=a", " =a", "2", "1", "007", "1e3", "1/2", "TRUE"]
+    others = ["", " ", "a", "A", "a ", "'a", "'", "''=a", 'say "a", b;=c', "two\nlines\r\n", "café", "state"]
+    count = len(formulas + others)
+    game = drmg.Game.stationary(np.eye(count)[::-1, None], np.ones((1, count, 1)), 2).with_names(formulas + others)
+    game.to_table(tmp_path / "game.csv")
+    back = drmg.read_table(tmp_path / "game.csv", 2)
+    assert (back.state_names, back.checksum()) == (game.state_names, game.checksum())
+    with (tmp_path / "game.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = [line["state"] for line in csv.DictReader(file)]
+    assert cells[: len(formulas)] == [f"'{name}" for name in formulas]
+
+
+def test_sorting_the_lines_keeps_the_start(read, tmp_path):
+    read(ROAD, terminal="work").to_table(tmp_path / "saved.csv")
+    header, *lines = (tmp_path / "saved.csv").read_text(encoding="utf-8").splitlines()
+    game = read("\n".join([header, *lines[::-1]]))
+    assert (game.state_names, game.initial.tolist(), game.terminal) == (("work", "home"), [0, 1], (0,))
+
+
+def test_a_named_table_has_the_value_worked_out_by_hand(read):
+    game = read(ROAD, terminal=["work"], uncertainty=drmg.TV(0.1))
+    assert (game.state_names, game.action_names) == (("home", "work"), (("walk", "ride"),))
+    # 0.1 leaves the outcome that pays 4 for the floor 0: last step 0.4 * 4 = 1.6, first 0.4 * 4 + 0.5 * 1.6
+    assert drmg.solve(game).start_values == pytest.approx([2.4])
+
+
+def test_craam_columns(read):
+    game = read('"idstatefrom","idaction","idstateto","probability","reward"\n1,0,0,1,3\n0,0,1,1,2\n')
+    assert (game.state_names, game.action_names) == (None, None)
+    assert drmg.solve(game).values[0, 0].tolist() == [5, 5]
+
+
+def test_numbers_keep_their_order_and_are_what_initial_and_terminal_mean(read):
+    game = read(HEADER + "10,1,2,1,0\n10,-1,2,1,0\n2,1,1,1,0\n2,-1,1,1,0\n", initial=2, terminal=[1])
+    assert (game.state_names, game.action_names) == (("1", "2", "10"), (("-1", "1"),))
+    assert (game.initial.tolist(), game.terminal) == ([0, 1, 0], (0,))
+
+
+@pytest.mark.parametrize("initial", ["b", 1, {"b": 1}, [0, 1]])
+def test_ways_to_give_the_start(read, initial):
+    assert read(HEADER + "a,0,b,1,0\nb,0,a,1,0\n", initial=initial).initial.tolist() == [0, 1]
+
+
+def test_letter_case_and_encoded_accents_make_no_other_name(read):
+    game = read(HEADER + "café,go,CAFÉ,0.5,0\ncafe\u0301,Go,end,0.5,1\n", terminal="End")
+    assert (game.state_names, game.action_names) == (("café", "end"), (("go",),))
+
+
+def test_a_faulty_state_does_not_vanish_into_a_terminal_one_of_another_case(read):
+    with pytest.raises(ValueError, match=r"state 'A', actions \[0\] sum to 0.5"):
+        read(HEADER + "s,0,A,1,0\nA,0,a,0.5,1\n", terminal="a")
+
+
+@pytest.mark.parametrize("count", [3, 7, 300])
+def test_probabilities_rounded_to_four_decimals_are_normalised(read, count):
+    game = read(HEADER + "".join(f"0,0,0,{1 / count:.4f},{at}\n" for at in range(count)))
+    assert game.outcomes().probability == pytest.approx(np.full(count, 1 / count), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        (ROAD, {}, "line 3, column next_state: 'work' has no lines of its own"),
+        (ROAD, {"terminal": "wrok"}, "has no terminal state 'wrok'; it has 'home', 'work'"),
+        (ROAD, {"terminal": "work", "initial": "pub"}, "has no initial state 'pub'"),
+        (ROAD, {"horizon": None}, "needs a horizon"),
+        (ROAD + "work,ride,home,1,0\n", {}, "no line for state 'work', actions ['walk']"),
+        (HEADER + "0,0,0,0.333,0\n0,0,0,0.666,1\n", {}, "lines 2, 3: the probabilities of state 0, actions [0] sum"),
+        (HEADER + "0,0,0,0.99,0\n" + "0,0,0,0,0\n" * 500, {}, "sum to 0.99, not 1"),
+        (HEADER + "0,0,0,1,0\n" * 2, {}, "sum to 2, not 1"),
+        (HEADER + "0,0,0,-0.5,0\n", {}, "line 2, column probability: -0.5 is not a probability"),
+        (HEADER + "0,0,0,1,1e200\n", {}, "line 2, column reward_0: 1e+200 is not within"),
+        ("action_1," + HEADER + "0,0,0,0,1,0\n", {}, "an action and a reward for each agent"),
+        ("end," + HEADER + "1,0,0,0,1,0\n", {}, "did you mean 'ends'"),
+        ("terminal," + HEADER + "1,0,0,0,1,0\n", {}, "unknown column 'terminal'"),
+        ("step," + HEADER + "1,0,0,0,1,0\n", {}, "steps count from 0"),
+        ("step," + HEADER + "0,0,0,0,1,0\n", {}, "no line for step 1, state 0"),
+        ("step," + HEADER + "0,0,0,0,1,0\n2,0,0,0,1,0\n", {}, "line 3, column step: 2 is not from 0 to 1"),
+        ("start_probability," + HEADER + "0.5,0,0,0,1,0\n", {}, "start_probability sums to 0.5"),
+        ("state_is_terminal," + HEADER + "0,0,0,0,1,0\n1,0,1,0,1,0\n", {}, "line 3, column state_is_terminal: True"),
+        (HEADER + "".join(f"{at},{at},0,1,0\n" for at in range(1000)), {"horizon": 1000}, "the limit is"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_errors_name_the_line_or_the_state_and_actions(read, text, arguments, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        read(text, **arguments)
