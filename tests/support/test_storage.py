@@ -78,6 +78,21 @@ def test_a_policy_comes_back_bit_for_bit(tmp_path):
     np.testing.assert_array_equal(drmg.load(tmp_path / "new" / "policy.npz").joint, policy.joint)
 
 
+def test_files_of_version_1_still_open():
+    # Never write these files again: they stand for those that users keep.
+    assert_same(drmg.load(STORED / "game-1.npz"), small_game([drmg.TV(RADII, support="nominal"), drmg.KL(0.1)]))
+    assert drmg.load(STORED / "policy-1.npz").joint.tolist() == [[[[0.25], [0.75]]] * 3] * 2
+
+
+def test_a_file_of_version_1_with_steps_and_the_other_sets_still_opens():
+    game = drmg.load(STORED / "sets-1.npz")
+    *plain, polygon = game.uncertainty
+    assert plain == [drmg.TV(0.1), drmg.ChiSquare(0.1), drmg.Contamination(0.1)]
+    assert (polygon.radius, polygon.ratios.tolist(), polygon.heights.tolist()) == (0.1, [0, 1, 3], [0.5, 0, 1])
+    assert game.outcomes().step.tolist() == [0, 1]
+    assert game.outcomes().rewards.tolist() == [[0, 2, 4, 6], [1, 3, 5, 7]]
+
+
 def test_a_failed_write_leaves_the_old_file_and_no_draft(policy_file, monkeypatch):
     def fill_the_disk(file, **_):
         file.write(b"PK")
