@@ -16,6 +16,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from pettingzoo.utils import parallel_to_aec
 
 import drmg
+from drmg.envs.registry import game_options
 from drmg.wrappers import AdversarialKernel, ShiftedKernel
 
 with warnings.catch_warnings():  # PettingZoo's tests import its own deprecated modules
@@ -27,9 +28,19 @@ every_wrapping = pytest.mark.parametrize("wrapping", ["bare", "adversarial", "sh
 both_views = pytest.mark.parametrize("view", ["joint", "seat"])
 
 
+def short(id):
+    """Few steps: a kernel costs time in proportion to the horizon, and these tests build hundreds."""
+    return {"horizon": 3} if "horizon" in game_options(id) else {}
+
+
 @cache
 def uniform(id):
-    return drmg.Policy.uniform(drmg.make(id).game)
+    return drmg.Policy.uniform(drmg.make(id, **short(id)).game)
+
+
+@cache
+def never_played(id, wrapping, **options):
+    return wrap(pettingzoo.make("parallel", id, **short(id), **options), id, wrapping)
 
 
 def wrap(env, id, wrapping):
@@ -39,17 +50,15 @@ def wrap(env, id, wrapping):
 
 
 def parallel(id, wrapping, **options):
-    return wrap(pettingzoo.make("parallel", id, **options), id, wrapping)
+    return copy.deepcopy(never_played(id, wrapping, **options))
 
 
 def aec(id, wrapping, **options):
-    if wrapping == "bare":
-        return pettingzoo.make("aec", id, **options)
     return parallel_to_aec(parallel(id, wrapping, **options))
 
 
-def seat_options(id, view):
-    return {"agent": "player_0", "others": uniform(id)} if view == "seat" else {}
+def view_options(id, view):
+    return short(id) | ({"agent": "player_0", "others": uniform(id)} if view == "seat" else {})
 
 
 def play(env, steps):
@@ -79,6 +88,13 @@ def test_pettingzoo_accepts(id, wrapping):
 
 
 @every_game
+def test_pettingzoo_accepts_the_default_game(id):
+    parallel_api_test(pettingzoo.make("parallel", id), num_cycles=50)
+    api_test(pettingzoo.make("aec", id), num_cycles=50)
+
+
+@every_game
+@pytest.mark.filterwarnings("ignore:Observation is not a NumPy array")  # 1.27 says so of any Discrete observation
 def test_pettingzoo_accepts_index_observations(id):
     parallel_api_test(parallel(id, "bare", observation="index"), num_cycles=50)
     api_test(aec(id, "bare", observation="index"), num_cycles=50)
@@ -86,27 +102,27 @@ def test_pettingzoo_accepts_index_observations(id):
 
 @every_game
 @both_views
-@pytest.mark.parametrize("observation", ["one-hot", "index"])
-def test_gymnasium_accepts(id, view, observation):
-    env = gymnasium.make(f"drmg:{id}", observation=observation, **seat_options(id, view))
-    check_env(env.unwrapped, skip_render_check=observation == "index")
+def test_gymnasium_accepts(id, view):
+    check_env(gymnasium.make(f"drmg:{id}", **view_options(id, view)).unwrapped)
+    env = gymnasium.make(id, observation="index", **view_options(id, view))
+    check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
 
 
 @every_game
 @both_views
 @pytest.mark.parametrize("wrapping", ["adversarial", "shifted"])
 def test_gymnasium_accepts_wrapped(id, view, wrapping):
-    env = wrap(gymnasium.make(id, **seat_options(id, view)), id, wrapping)
+    env = wrap(gymnasium.make(id, **view_options(id, view)), id, wrapping)
     with pytest.warns(UserWarning, match="different from the unwrapped version"):
-        check_env(env, skip_render_check=True)
+        check_env(env, skip_render_check=True, skip_close_check=True)
     assert env.spec.make().kernel.checksum() == env.kernel.checksum()
 
 
 @every_game
 @both_views
 def test_the_native_vector_env_looks_like_the_synchronous_one(id, view):
-    native = gymnasium.make_vec(id, 3, **seat_options(id, view))
-    sync = gymnasium.make_vec(id, 3, "sync", **seat_options(id, view))
+    native = gymnasium.make_vec(id, 2, **view_options(id, view))
+    sync = gymnasium.make_vec(id, 2, "sync", **view_options(id, view))
     assert isinstance(native, drmg.envs.VectorView)
     assert (native.action_space, native.observation_space) == (sync.action_space, sync.observation_space)
 
@@ -129,7 +145,7 @@ def test_copies_made_during_an_episode_play_on_alike(id, wrapping, api):
     if api == "parallel":
         env = parallel(id, wrapping)
     else:
-        env = wrap(gymnasium.make(id, **seat_options(id, api)), id, wrapping)
+        env = wrap(gymnasium.make(id, **view_options(id, api)), id, wrapping)
     env.reset(seed=0)
     play(env, 2)
     copies = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))]

@@ -128,3 +128,14 @@ def test_a_users_game_is_played_and_widens_the_spec():
     assert (env.game_spec.reward_range, env.game_spec.ends_early) == (((-1, 4), (-1, 4)), None)
     seat = ShiftedKernel(SeatView(nominal, 1, POLICY), kernel=GAME)
     assert drmg.GameSpec.from_env(seat).reward_range == ((-1, 4),)
+
+
+@pytest.mark.parametrize("seat", [False, True])
+def test_a_learner_trains_under_attack_and_gets_no_certificate(seat):
+    game = drmg.make("drmg/FailState-v0").game
+    uniform = drmg.Policy.uniform(game)
+    bare = SeatView(game, 1, uniform) if seat else drmg.GameEnv(game)
+    for env in (bare, AdversarialKernel(bare, uniform), ShiftedKernel(bare, seed=0)):
+        run = drmg.train(drmg.Ronavi(drmg.GameSpec.from_env(env), seed=0), env, 300, seed=0, progress=False)
+        assert np.isnan(run.certificates).all() == (env is not bare)
+        assert (run.gaps is None) == seat
