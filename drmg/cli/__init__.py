@@ -1,7 +1,11 @@
 """The `drmg` command. It parses and prints; the work is done below it."""
 
+import io
+import os
+import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 from typing import Any, Protocol
 
 import tyro
@@ -9,15 +13,25 @@ import tyro
 import drmg
 from drmg.cli.games import Evaluate, List, Solve
 from drmg.cli.options import parse_options
+from drmg.cli.studies import Report, Sweep
 from drmg.cli.train import Train
+from drmg.learners.own import describe
+from drmg.support import checks
 
 
 class Command(Protocol):
-    def run(self, options: dict[str, Any]) -> None:
+    def run(self, options: dict[str, Any]) -> int | None:
         """Do the work. `options` are the arguments that the command does not know, which belong to the game."""
 
 
-COMMANDS: dict[str, Callable[..., Command]] = {"list": List, "train": Train, "solve": Solve, "evaluate": Evaluate}
+COMMANDS: dict[str, Callable[..., Command]] = {
+    "list": List,
+    "train": Train,
+    "solve": Solve,
+    "evaluate": Evaluate,
+    "sweep": Sweep,
+    "report": Report,
+}
 
 DESCRIPTION = """Distributionally robust Markov games: solve them, score policies exactly, and learn with certificates.
 
@@ -26,21 +40,47 @@ Example: drmg train drmg/FailState-v0 --episodes 100000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit code: 2 for bad input, 130 for Ctrl-C."""
+    """Run one command, and return its exit code: 1 if runs of a sweep failed, 2 for an error, 130 for Ctrl-C."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if arguments == ["--version"]:
         print(drmg.__version__)
         return 0
     try:
         known, options = parse_options(arguments, COMMANDS)
-        command = tyro.extras.subcommand_cli_from_dict(
-            COMMANDS, prog="drmg", description=DESCRIPTION, args=known, config=(tyro.conf.FlagCreatePairsOff,)
-        )
-        command.run(options)
-    except (ValueError, OSError, ImportError) as error:
-        print("drmg:", *str(error).splitlines(), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("drmg: interrupted", file=sys.stderr)
+        command = _parse(known)
+        code = command.run(options) if command else 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt as advice:
+        print("; ".join(["drmg: interrupted", *advice.args]), file=sys.stderr)
         return 130
-    return 0
+    except Exception as error:
+        print("drmg:", *_message(error).splitlines(), file=sys.stderr)
+        return 2
+    return code or 0
+
+
+def _parse(arguments: list[str]) -> Command | None:
+    """The command, or None once its help has been shown."""
+    if arguments[0] not in ("-h", "--help"):
+        checks.choice("command", arguments[0], COMMANDS)
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return tyro.extras.subcommand_cli_from_dict(
+                COMMANDS, prog="drmg", description=DESCRIPTION, args=arguments, config=(tyro.conf.FlagCreatePairsOff,)
+            )
+    except SystemExit as stop:
+        if not stop.code:
+            return None
+    # Tyro draws a box with a title, whose first part says what is wrong.
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue())
+    first_part = plain.partition("\n")[2].partition("──")[0]
+    raise ValueError(f"{' '.join(re.sub('[│╰]', '', first_part).split())} (see drmg {arguments[0]} --help)")
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename2 or error.filename}: {error.strerror}"
+    return str(error) if isinstance(error, ValueError | OSError | ImportError) else describe(error)

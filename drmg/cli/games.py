@@ -4,14 +4,16 @@ import inspect
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
+from drmg.cli.options import File, Integer, Text
 from drmg.envs.registry import GAMES, env_class, game_options
 from drmg.experiments.sources import open_env
 from drmg.game import Game, Policy
+from drmg.learners.registry import LEARNERS, learner_options
 from drmg.planning import Evaluation, evaluate, solve
 from drmg.support.storage import read_archive
 
@@ -21,15 +23,24 @@ _SHOWN = 6
 
 @dataclass
 class List:
-    """List the built-in games, with their options and defaults.
+    """List the built-in games and learners, with their options and defaults.
 
     Example: drmg list
     """
 
     def run(self, options: dict[str, Any]) -> None:
+        print("Games")
         for id in GAMES:
-            print(id, str(inspect.getdoc(env_class(id))).splitlines()[0], sep="\n    ")
-            print("   ", *(f"--{name.replace('_', '-')} {_shown(value)}" for name, value in game_options(id).items()))
+            _list(id, env_class(id), game_options(id), "--")
+        print("\nLearners, for drmg train --learner and for studies")
+        for name, kind in LEARNERS.items():
+            _list(name, kind, learner_options(kind), "--learner.")
+
+
+def _list(name: str, kind: type, defaults: dict[str, Any], prefix: str) -> None:
+    print(f"\n{name}", str(inspect.getdoc(kind)).splitlines()[0], sep="\n    ")
+    if defaults:
+        print("   ", *(f"{prefix}{key.replace('_', '-')} {_shown(value)}" for key, value in defaults.items()))
 
 
 def _shown(default: Any) -> str:
@@ -38,11 +49,11 @@ def _shown(default: Any) -> str:
 
 @dataclass
 class GameCommand:
-    game: Positional[str]
+    game: Annotated[Positional[str], arg(metavar="GAME")]
     """An id from `drmg list`, a saved game (.npz) or a table (.csv). Its own options follow as flags: --agents 3."""
-    uncertainty: str | None = None
+    uncertainty: Text = None
     """tv:0.1, tv-nominal:0.1, kl:0.1, chi2:0.1 or contamination:0.1; commas separate one per agent."""
-    horizon: int | None = None
+    horizon: Integer = None
     """The number of steps."""
     equilibrium: str = "cce"
     """nash, ce, cce or team."""
@@ -59,7 +70,7 @@ class Solve(GameCommand):
     Example: drmg solve drmg/FailState-v0 --agents 3 --uncertainty kl:0.1 --out policy.npz
     """
 
-    out: Path | None = None
+    out: File = None
     """Where to save the policy (.npz)."""
     overwrite: bool = False
     """Replace that file if it exists."""
@@ -83,7 +94,7 @@ class Evaluate(GameCommand):
     Example: drmg evaluate drmg/FailState-v0 runs/first/policy.npz --uncertainty tv:0.3
     """
 
-    policy: Positional[Path]
+    policy: Annotated[Positional[Path], arg(metavar="POLICY")]
     """A saved policy (.npz)."""
     json: bool = False
     """Print JSON in place of the summary."""

@@ -3,7 +3,16 @@
 import ast
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from tyro.conf import arg
+
+# Flags that may be left out. Their help says what happens then, in place of "default: None".
+Text = Annotated[str | None, arg(metavar="STR", help_behavior_hint="")]
+Integer = Annotated[int | None, arg(metavar="INT", help_behavior_hint="")]
+Number = Annotated[float | None, arg(metavar="FLOAT", help_behavior_hint="")]
+File = Annotated[Path | None, arg(metavar="PATH", help_behavior_hint="")]
 
 
 def parse_options(arguments: list[str], commands: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:

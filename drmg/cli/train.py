@@ -1,22 +1,30 @@
 """`drmg train`."""
 
 import itertools
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any
+
+from tyro.conf import arg
 
 from drmg.cli.games import GameCommand
-from drmg.experiments.sources import open_env
-from drmg.experiments.train import train
-from drmg.game import GameSpec
-from drmg.learners import CertifiedBounds, PaperBonus, Ronavi
+from drmg.cli.options import File, Number, Text
+from drmg.experiments import checkpoint
+from drmg.experiments.folders import claim, read_json
+from drmg.experiments.job import SETTINGS, GameChoice, Job, LearnerChoice, slug
+from drmg.experiments.run import EPISODES, POLICY, RESULT, Run
+from drmg.support import checks
 
-FILES = ("episodes.csv", "policy.npz", "regret.png")
+FIGURE = "regret.png"
+FILES = (EPISODES, POLICY, FIGURE, SETTINGS, RESULT)
+_LEARNER = "learner."
+
 
 
 @dataclass
 class Train(GameCommand):
-    """Let RONAVI learn a game, score every episode exactly, and write episodes.csv, policy.npz and regret.png.
+    """Let a learner play a game, score every episode exactly, and write episodes.csv, policy.npz and regret.png.
 
     Example: drmg train drmg/FailState-v0 --episodes 100000 --seed 0 --out runs/first
     """
@@ -25,33 +33,84 @@ class Train(GameCommand):
     """How many episodes to play."""
     seed: int = 0
     """Seeds the episodes and the learner. The game itself is drawn by --game-seed."""
-    delta: float = 0.05
-    """The probability with which a certificate may be false."""
-    replan_growth: float = 0.05
-    """Plan again once a row's visits have grown by this share; 0 plans after every episode."""
-    bounds: Literal["certified", "paper"] = "certified"
-    """Our certified bounds, or the paper's bonuses, which certify nothing."""
-    out: Path | None = None
+    learner: str = "ronavi"
+    """A name from `drmg list`, or your own module:Class. Its options follow as flags: --learner.epsilon 0.2."""
+    delta: Number = None
+    """RONAVI: the probability with which a certificate may be false, by default 0.05."""
+    replan_growth: Number = None
+    """RONAVI: plan again once a row's visits have grown by this share, by default 0.05."""
+    bounds: Text = None
+    """RONAVI: certified, the default, or paper, whose bonuses certify nothing."""
+    scale: Number = None
+    """RONAVI: multiplies the paper's bonuses."""
+    out: File = None
     """The folder to write to; by default a new one under runs/."""
+    checkpoint_seconds: float = 30
+    """How often to store the run for --resume."""
+    resume: bool = False
+    """Go on from the checkpoint in --out, or start if there is none. The other flags must be the same."""
     overwrite: bool = False
-    """Replace an earlier result in that folder."""
+    """Replace an earlier result or checkpoint in --out."""
 
     def run(self, options: dict[str, Any]) -> None:
-        folder = self.out or _new_folder(self.game)
-        if not self.overwrite and (found := [name for name in FILES if (folder / name).exists()]):
-            raise ValueError(f"{folder / found[0]} exists: choose another --out, or add --overwrite")
-        env = open_env(self.game, **self.game_options(options))
-        bounds = PaperBonus(self.episodes) if self.bounds == "paper" else CertifiedBounds()
-        learner = Ronavi(GameSpec.from_env(env), self.equilibrium, self.delta, self.replan_growth, self.seed, bounds)
-        folder.mkdir(parents=True, exist_ok=True)
-        run = train(learner, env, self.episodes, self.seed)
-        run.to_csv(folder / "episodes.csv")
-        run.policy.save(folder / "policy.npz")
-        sets = ", ".join(dict.fromkeys(map(str, env.game.uncertainty)))
-        run.plot(folder / "regret.png", title=f"RONAVI on {self.game}, {sets}")
-        print(run.summary(), f"{'files':<13}{folder}: {', '.join(FILES)}", sep="\n")
+        checks.number("--checkpoint-seconds", self.checkpoint_seconds, 0)
+        if self.resume and (self.out is None or self.overwrite):
+            raise ValueError("--resume needs the run's folder as --out, and cannot go with --overwrite")
+        job, folder = self._job(options), self.out or _new_folder(self.game)
+        self._check_folder(job, folder)
+        training = checkpoint.Training(job, folder)
+        if self.resume and not training.can_store:
+            raise ValueError(f"{self.learner} cannot be resumed: it needs to_record and from_record")
+        with claim(folder):
+            self._check_folder(job, folder)  # again, now that no other process can write there
+            if self.resume and (folder / checkpoint.STATE).exists():
+                training.resume()
+            elif self.resume and (folder / RESULT).exists():
+                _print(Run.load(folder), folder)
+                return
+            else:
+                checkpoint.discard(folder)
+            run = self._finish(training, folder)
+            (folder / RESULT).unlink(missing_ok=True)  # it would vouch for a mix of old and new files
+            job.save_settings(folder)
+            title = f"{self.learner} on {self.game}, {job.game.settings['options']['uncertainty']}"
+            run.plot(folder / FIGURE, title=title)
+            run.save(folder)
+            checkpoint.discard(folder)
+        _print(run, folder)
+
+    def _job(self, options: dict[str, Any]) -> Job:
+        flags = {name: getattr(self, name) for name in ("delta", "replan_growth", "bounds", "scale")}
+        own = {name: value for name, value in flags.items() if value is not None}
+        own |= {name.removeprefix(_LEARNER): options.pop(name) for name in list(options) if name.startswith(_LEARNER)}
+        learner = LearnerChoice.open(self.learner, own)
+        game = GameChoice.open(self.game, self.game_options(options))
+        return Job(game, learner, self.equilibrium, self.episodes, self.seed)
+
+    def _check_folder(self, job: Job, folder: Path) -> None:
+        stored = (folder / checkpoint.STATE).exists()
+        if self.overwrite or (self.resume and stored):
+            return
+        if stored:
+            raise ValueError(f"{folder} holds an unfinished run: add --resume to go on, or --overwrite to start again")
+        if self.resume and (folder / SETTINGS).exists():
+            job.check_same(read_json(folder / SETTINGS), f"the run in {folder}")
+        elif found := [name for name in FILES if (folder / name).exists()]:
+            raise ValueError(f"{folder / found[0]} exists: choose another --out, or use --overwrite")
+
+    def _finish(self, training: checkpoint.Training, folder: Path) -> Run:
+        try:
+            return training.finish(self.checkpoint_seconds)
+        except KeyboardInterrupt:
+            if (folder / checkpoint.STATE).exists():
+                raise KeyboardInterrupt(f"to go on, repeat the command with --out {folder} --resume") from None
+            raise
+
+
+def _print(run: Run, folder: Path) -> None:
+    print(run.summary(), f"{'files':<13}{folder}: {', '.join(FILES)}", sep="\n")
 
 
 def _new_folder(game: str) -> Path:
-    folders = (Path("runs") / f"{Path(game).stem}-{number}" for number in itertools.count(1))
+    folders = (Path("runs") / f"{slug(Path(game).stem)}-{number}" for number in itertools.count(1))
     return next(folder for folder in folders if not folder.exists())

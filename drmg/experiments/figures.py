@@ -60,9 +60,9 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def legend(figure: "Figure", lines: Sequence[Any], names: Sequence[object]) -> None:
+def legend(figure: "Figure", lines: Sequence[Any], names: Sequence[object], columns: int = 4) -> None:
     """Name `lines` below the panels, in plain text."""
-    shown = figure.legend(lines, ["name"] * len(lines), loc="outside lower center", ncols=min(len(lines), 4))
+    shown = figure.legend(lines, ["name"] * len(lines), loc="outside lower center", ncols=min(len(lines), columns))
     # Set afterwards, since some releases of Matplotlib drop a label that starts with an underscore.
     for text, name in zip(shown.get_texts(), names, strict=True):
         text.set_text(plain(name))

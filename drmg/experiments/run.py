@@ -4,18 +4,22 @@ import csv
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from drmg.experiments import figures
+from drmg.experiments.folders import read_json, write_json
 from drmg.game import Policy
 from drmg.support.arrays import FloatArray, Immutable, IntArray, freeze
-from drmg.support.storage import PathLike, atomic
+from drmg.support.storage import PathLike, atomic, read_archive
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+#: The files of a saved run. The result is written last, so it marks the others as whole.
+EPISODES, POLICY, RESULT = "episodes.csv", "policy.npz", "result.json"
 _LINES_AT_ONCE = 10_000
 
 
@@ -76,6 +80,47 @@ class Run(Immutable):
             writer.writerow(["episode", "gap", "regret", "certificate", *(f"return_{agent}" for agent in self.agents)])
             for first in range(0, len(unknown), _LINES_AT_ONCE):
                 writer.writerows(zip(*(each[first : first + _LINES_AT_ONCE].tolist() for each in columns), strict=True))
+
+    def save(self, folder: PathLike) -> None:
+        """Write episodes.csv, policy.npz and result.json, which holds the final figures, with null for the unknown."""
+        folder = Path(folder)
+        (folder / RESULT).unlink(missing_ok=True)
+        self.to_csv(folder / EPISODES)
+        self.policy.save(folder / POLICY)
+        result = {
+            "agents": self.agents,
+            "equilibrium": self.equilibrium,
+            "episodes": len(self.returns),
+            "regret": None if self.regret is None else self.regret[-1],
+            "final_gap": None if self.gaps is None else self.gaps[-1],
+            "certificate": None if math.isnan(self.certificate) else self.certificate,
+            "policy_gap": self.gap,
+            "missing_facts": self.missing_facts,
+        }
+        write_json(folder / RESULT, result)
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        """Read what `save`, `drmg train` or one run of a sweep wrote."""
+        folder = Path(folder)
+        result = read_json(folder / RESULT)
+        try:
+            table = np.loadtxt(folder / EPISODES, delimiter=",", skiprows=1, ndmin=2, encoding="utf-8")
+        except ValueError as error:
+            raise ValueError(f"{folder / EPISODES} is damaged: {error}") from None
+        if table.shape != (shape := (result["episodes"], 4 + len(result["agents"]))):
+            raise ValueError(f"{folder / EPISODES} is damaged: it has (lines, columns) = {table.shape}, not {shape}")
+        return cls(
+            agents=tuple(result["agents"]),
+            equilibrium=result["equilibrium"],
+            gaps=None if result["regret"] is None else table[:, 1],
+            certificates=table[:, 3],
+            returns=table[:, 4:],
+            policy=read_archive(folder / POLICY, {"policy": Policy.from_record}),
+            certificate=math.nan if result["certificate"] is None else result["certificate"],
+            gap=result["policy_gap"],
+            missing_facts=tuple(result["missing_facts"]),
+        )
 
     def plot(self, path: PathLike | None = None, title: str | None = None) -> "Figure":
         """The regret, and the gap below its certificate. With a `path`, the figure is also written there."""

@@ -1,0 +1,186 @@
+"""Reads a study, and spreads its grids into runs."""
+
+import itertools
+import math
+import os
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drmg.experiments.job import GameChoice, Job, LearnerChoice, digest
+from drmg.learners.own import describe
+from drmg.planning import evaluate
+from drmg.game import Policy
+from drmg.support import checks
+from drmg.support.storage import PathLike, Record
+
+MAX_RUNS = 100_000
+_KEYS = ("episodes", "seeds", "equilibrium", "games", "learners")
+#: Settings of the study that one learner may replace.
+_PER_LEARNER = ("episodes", "equilibrium")
+_NESTING = "a list is a grid, so a value that is itself a list goes in double brackets, as in secret = [[0, 2]]"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run of a study, with the labels that tell its game and its learner from the study's others."""
+
+    game: str
+    learner: str
+    job: Job
+    place: str
+
+
+def read_study(study: PathLike | Mapping[str, Any]) -> list[Entry]:
+    """Every run of a study, by game, then learner, then seed. Paths start at the study file's folder."""
+    if isinstance(study, Mapping):
+        return _entries(study, Path())
+    if not isinstance(study, str | os.PathLike):
+        raise ValueError(f"a study is the path of a TOML file or a dict, not {study!r}")
+    text = Path(study).read_bytes()
+    with _at(str(study)):
+        return _entries(tomllib.loads(text.decode("utf-8-sig")), Path(study).parent)
+
+
+def rehearse(entries: Sequence[Entry]) -> None:
+    """Make each learner once and score one policy. That finds bad values, and compiles before any worker would."""
+    scored = set()
+    for entry in {digest(each.job.settings | {"seed": 0}): each for each in entries}.values():
+        job = entry.job
+        with _at(f"{entry.place} on {entry.game}"):
+            try:
+                job.start()
+            except Exception as error:
+                if job.learner.code is None:
+                    raise
+                raise ValueError(describe(error)) from error
+            if (key := (job.game.settings["checksum"], job.equilibrium)) not in scored:
+                scored.add(key)
+                evaluate(job.game.game, Policy.uniform(job.game.game), job.equilibrium)
+
+
+def _entries(study: Mapping[str, Any], folder: Path) -> list[Entry]:
+    for key in study:
+        checks.choice("key", key, _KEYS)
+    seeds = study.get("seeds", [0])
+    if not isinstance(seeds, list | tuple | range | np.ndarray) or not len(seeds):
+        raise ValueError(f"seeds must be a list such as [0, 1, 2], not {seeds!r}")
+    shared = {"equilibrium": "cce"} | {key: study[key] for key in _PER_LEARNER if key in study}
+    game_tables = _tables(study, "games", {}, ("id",))
+    learner_tables = _tables(study, "learners", shared, ("name", "episodes"))
+    count = len(seeds) * math.prod(sum(map(_size, each.values())) for each in (game_tables, learner_tables))
+    if count > MAX_RUNS:
+        raise ValueError(f"the study has {count:,} runs; the limit is {MAX_RUNS:,}")
+
+    learners, games = _learners(learner_tables, folder), _games(game_tables, folder)
+    entries = {}
+    for (game_label, game), (label, learner, run, place), seed in itertools.product(games, learners, seeds):
+        job = Job(game, learner, run["equilibrium"], run["episodes"], seed)
+        # A run that two grids share, or a seed listed twice, must not count twice in a mean.
+        entries[game_label, label, job.name] = Entry(game_label, label, job, place)
+    return list(entries.values())
+
+
+def _tables(study: Mapping[str, Any], key: str, shared: Record, required: Sequence[str]) -> dict[str, Record]:
+    """Each table of `[[key]]` by its place, with every value as a grid."""
+    given = study.get(key)
+    if not isinstance(given, list | tuple) or not given or not all(isinstance(each, Mapping) for each in given):
+        raise ValueError(f"a study needs at least one [[{key}]] table, in double brackets; {key} is {given!r}")
+    tables = {}
+    for number, table in enumerate(given, 1):
+        with _at(place := f"[[{key}]] {number}"):
+            for name in set(table) & {"seed", "seeds"}:
+                raise ValueError(f"{name} belongs to the whole study: write seeds = [...] above the first table")
+            tables[place] = {name: _grid(name, value) for name, value in (shared | dict(table)).items()}
+            for name in required:
+                if name not in tables[place]:
+                    where = ", here or above the first table" if name in _PER_LEARNER else ""
+                    raise ValueError(f"{name} is missing{where}; the keys are {', '.join(map(str, table)) or 'none'}")
+    return tables
+
+
+def _grid(name: str, value: Any) -> Sequence[Any]:
+    values = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(values, list | range):
+        return [values]
+    if not values:
+        raise ValueError(f"{name} is an empty list, which leaves nothing to run")
+    # Elsewhere a list that was meant as one value is refused by the game, but one terminal state is valid.
+    if name == "terminal" and len(values) > 1 and not all(isinstance(each, list | tuple) for each in values):
+        raise ValueError(f"write terminal = [{values}]: {_NESTING}")
+    return values
+
+
+def _size(table: Record) -> int:
+    return math.prod(map(len, table.values()))
+
+
+def _cells(table: Record) -> Iterator[Record]:
+    return (dict(zip(table, values, strict=True)) for values in itertools.product(*table.values()))
+
+
+def _games(tables: dict[str, Record], folder: Path) -> list[tuple[str, GameChoice]]:
+    games, labels = [], []
+    for place, table in tables.items():
+        listed = [name for name in ("secret", "initial") if len(table.get(name, ())) > 1]
+        for options in _cells(table):
+            id, label = options.pop("id"), options.pop("label", None)
+            with _at(place, hint={name: _NESTING for name in listed}):
+                games.append(GameChoice.open(id, options, folder))
+                labels.append(_label(label, id.removeprefix("drmg/")))
+    return list(zip(_told_apart(labels, [each.settings for each in games]), games, strict=True))
+
+
+def _learners(tables: dict[str, Record], folder: Path) -> list[tuple[str, LearnerChoice, Record, str]]:
+    learners, labels, settings = [], [], []
+    for place, table in tables.items():
+        for options in _cells(table):
+            name, label = options.pop("name"), options.pop("label", None)
+            run = {key: options.pop(key) for key in _PER_LEARNER}
+            with _at(place):
+                learner = LearnerChoice.open(name, options, folder)
+                labels.append(_label(label, name))
+            learners.append((learner, run, place))
+            settings.append(learner.settings | {"options": learner.settings["options"] | {"episodes": run["episodes"]}})
+    return [(label, *rest) for label, rest in zip(_told_apart(labels, settings), learners, strict=True)]
+
+
+def _label(given: Any, default: str) -> str:
+    if given is not None and not (isinstance(given, str) and given.strip() and given.isprintable()):
+        raise ValueError(f"label must be one line of text, not {given!r}")
+    return given or default
+
+
+def _told_apart(labels: list[str], settings: list[Record]) -> list[str]:
+    """Add to each label the settings that differ among those who share it."""
+    groups = defaultdict(list)
+    for label, each in zip(labels, settings, strict=True):
+        groups[label].append({key: each[key] for key in ("id", "name") if key in each} | each["options"])
+    full = {}
+    for label, group in groups.items():
+        keys = dict.fromkeys(key for each in group for key in each)
+        varying = [key for key in keys if any(each.get(key) != group[0].get(key) for each in group)]
+        details = ([f"{key}={each[key]}" for key in varying if each.get(key) is not None] for each in group)
+        full[label] = iter([f"{label} ({', '.join(each)})" if each else label for each in details])
+    named = [next(full[label]) for label in labels]
+    owners: dict[str, Record] = {}
+    for label, each in zip(named, settings, strict=True):
+        if owners.setdefault(label, each) != each:
+            raise ValueError(f"two different entries would both be called {label!r}: give each its own label")
+    return named
+
+
+@contextmanager
+def _at(place: str, hint: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Start the message of bad input with its place, and end it with the hint for a word that it holds."""
+    try:
+        yield
+    except ValueError as error:
+        hints = {text for word, text in (hint or {}).items() if word in str(error)}
+        raise ValueError("; ".join([f"{place}: {error}", *hints])) from error
