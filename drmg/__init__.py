@@ -3,8 +3,11 @@
 from drmg import envs, learners, uncertainty, wrappers
 from drmg.envs import GameEnv, make
 from drmg.equilibria import solve_matrix_game
+from drmg.experiments.report import report
+from drmg.experiments.results import Sweep
 from drmg.experiments.run import Run
 from drmg.experiments.stress import StressTest, stress
+from drmg.experiments.sweep import sweep
 from drmg.experiments.train import train
 from drmg.game import Game, GameSpec, Outcomes, Policy
 from drmg.importers import from_openspiel, from_toy_text, read_table
@@ -27,6 +30,7 @@ __all__ = [
     "Run",
     "Solution",
     "StressTest",
+    "Sweep",
     "envs",
     "evaluate",
     "from_openspiel",
@@ -35,9 +39,11 @@ __all__ = [
     "load",
     "make",
     "read_table",
+    "report",
     "solve",
     "solve_matrix_game",
     "stress",
+    "sweep",
     "thread_limit",
     "train",
     "worst_kernel",

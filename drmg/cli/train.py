@@ -1,12 +1,9 @@
 """`drmg train`."""
 
 import itertools
-import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
-
-from tyro.conf import arg
+from typing import Any
 
 from drmg.cli.games import GameCommand
 from drmg.cli.options import File, Number, Text
@@ -19,7 +16,6 @@ from drmg.support import checks
 FIGURE = "regret.png"
 FILES = (EPISODES, POLICY, FIGURE, SETTINGS, RESULT)
 _LEARNER = "learner."
-
 
 
 @dataclass

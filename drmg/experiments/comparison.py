@@ -2,10 +2,10 @@
 
 import math
 import textwrap
-from operator import attrgetter
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 

@@ -18,6 +18,7 @@ import drmg
 from drmg.envs import GAMES, GameEnv
 from drmg.envs.registry import game_options
 from drmg.equilibria.concepts import Equilibrium
+from drmg.experiments.folders import write_json
 from drmg.experiments.sources import open_env
 from drmg.experiments.train import MAX_EPISODES
 from drmg.game import Game
@@ -25,7 +26,6 @@ from drmg.learners import Learner, make_learner
 from drmg.learners.own import OwnCode
 from drmg.learners.registry import fill_options, learner_class, learner_options
 from drmg.support import checks
-from drmg.experiments.folders import write_json
 from drmg.support.storage import Record
 from drmg.uncertainty import UncertaintySet
 

@@ -25,8 +25,8 @@ _EQUILIBRIA = {"nash": "Nash", "ce": "CE", "cce": "CCE", "team": "team"}
 _METHOD = f"""Lines and table entries are means over seeds. Bands and ± are {LEVEL:.0%} Student-t intervals for that
 mean, point by point; one seed has none, and with few seeds they are rough. They cover the learner's and the episodes'
 randomness, not the choice of game. A learner returns its best-certified policy, or without certificates its last."""
-_LEARNING = """Regret is the sum of the exact gaps of the policies played. Gaps and certificates are averaged over nearby
-episodes. A learner without certificates is absent from their panel."""
+_LEARNING = """Regret is the sum of the exact gaps of the policies played. Gaps and certificates are averaged over
+nearby episodes. A learner without certificates is absent from their panel."""
 _ATTACK = """The returned policy under each agent's exact worst kernel, as the game's sets are scaled to each radius.
 The grey line marks the game's own radius."""
 

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from drmg.experiments.job import GameChoice, Job, LearnerChoice, digest
+from drmg.game import Policy
 from drmg.learners.own import describe
 from drmg.planning import evaluate
-from drmg.game import Policy
 from drmg.support import checks
 from drmg.support.storage import PathLike, Record
 
@@ -35,6 +35,12 @@ class Entry:
     learner: str
     job: Job
     place: str
+
+
+class _Name(NamedTuple):
+    label: str
+    settings: Record
+    stated: tuple[str, ...]
 
 
 def read_study(study: PathLike | Mapping[str, Any]) -> list[Entry]:
@@ -126,29 +132,30 @@ def _cells(table: Record) -> Iterator[Record]:
 
 
 def _games(tables: dict[str, Record], folder: Path) -> list[tuple[str, GameChoice]]:
-    games, labels = [], []
+    games, names = [], []
     for place, table in tables.items():
         listed = [name for name in ("secret", "initial") if len(table.get(name, ())) > 1]
         for options in _cells(table):
             id, label = options.pop("id"), options.pop("label", None)
-            with _at(place, hint={name: _NESTING for name in listed}):
-                games.append(GameChoice.open(id, options, folder))
-                labels.append(_label(label, id.removeprefix("drmg/")))
-    return list(zip(_told_apart(labels, [each.settings for each in games]), games, strict=True))
+            with _at(place, hint=dict.fromkeys(listed, _NESTING)):
+                games.append(game := GameChoice.open(id, options, folder))
+                settings = {"id": id} | game.settings["options"]
+                names.append(_Name(_label(label, id.removeprefix("drmg/")), settings, tuple(table)))
+    return list(zip(_told_apart(names), games, strict=True))
 
 
 def _learners(tables: dict[str, Record], folder: Path) -> list[tuple[str, LearnerChoice, Record, str]]:
-    learners, labels, settings = [], [], []
+    learners, names = [], []
     for place, table in tables.items():
         for options in _cells(table):
             name, label = options.pop("name"), options.pop("label", None)
             run = {key: options.pop(key) for key in _PER_LEARNER}
             with _at(place):
                 learner = LearnerChoice.open(name, options, folder)
-                labels.append(_label(label, name))
+                settings = {"name": name, "episodes": run["episodes"]} | learner.settings["options"]
+                names.append(_Name(_label(label, name), settings, tuple(table)))
             learners.append((learner, run, place))
-            settings.append(learner.settings | {"options": learner.settings["options"] | {"episodes": run["episodes"]}})
-    return [(label, *rest) for label, rest in zip(_told_apart(labels, settings), learners, strict=True)]
+    return [(label, *rest) for label, rest in zip(_told_apart(names), learners, strict=True)]
 
 
 def _label(given: Any, default: str) -> str:
@@ -157,23 +164,21 @@ def _label(given: Any, default: str) -> str:
     return given or default
 
 
-def _told_apart(labels: list[str], settings: list[Record]) -> list[str]:
-    """Add to each label the settings that differ among those who share it."""
-    groups = defaultdict(list)
-    for label, each in zip(labels, settings, strict=True):
-        groups[label].append({key: each[key] for key in ("id", "name") if key in each} | each["options"])
-    full = {}
-    for label, group in groups.items():
-        keys = dict.fromkeys(key for each in group for key in each)
-        varying = [key for key in keys if any(each.get(key) != group[0].get(key) for each in group)]
-        details = ([f"{key}={each[key]}" for key in varying if each.get(key) is not None] for each in group)
-        full[label] = iter([f"{label} ({', '.join(each)})" if each else label for each in details])
-    named = [next(full[label]) for label in labels]
+def _told_apart(names: Sequence[_Name]) -> list[str]:
+    """Add to each label the settings that its table states, and that differ among those who share the label."""
+    firsts: dict[str, Record] = {}
+    varying: dict[str, set[str]] = defaultdict(set)
+    for label, settings, _ in names:
+        first = firsts.setdefault(label, settings)
+        varying[label] |= {key for key in first | settings if first.get(key) != settings.get(key)}
+    labels: list[str] = []
     owners: dict[str, Record] = {}
-    for label, each in zip(named, settings, strict=True):
-        if owners.setdefault(label, each) != each:
-            raise ValueError(f"two different entries would both be called {label!r}: give each its own label")
-    return named
+    for label, settings, stated in names:
+        details = ", ".join(f"{key}={settings[key]}" for key in stated if key in varying[label])
+        labels.append(f"{label} ({details})" if details else label)
+        if owners.setdefault(labels[-1], settings) != settings:
+            raise ValueError(f"two different entries would both be called {labels[-1]!r}: give each its own label")
+    return labels
 
 
 @contextmanager
