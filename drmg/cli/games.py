@@ -78,6 +78,8 @@ class Solve(GameCommand):
     """Print JSON in place of the summary."""
 
     def run(self, options: dict[str, Any]) -> None:
+        if self.out is not None and self.out.suffix.lower() != ".npz":
+            raise ValueError(f"--out names the policy's file and must end in .npz, unlike {self.out}")
         if self.out is not None and self.out.exists() and not self.overwrite:
             raise ValueError(f"{self.out} exists: choose another --out, or add --overwrite")
         game = open_env(self.game, **self.game_options(options)).game

@@ -2,11 +2,14 @@
 
 import ast
 import dataclasses
+import difflib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from tyro.conf import arg
+
+from drmg.envs.registry import GAMES, game_options
 
 # Flags that may be left out. Their help says what happens then, in place of "default: None".
 Text = Annotated[str | None, arg(metavar="STR", help_behavior_hint="")]
@@ -28,11 +31,21 @@ def parse_options(arguments: list[str], commands: Mapping[str, Any]) -> tuple[li
         key = key.replace("-", "_")
         if not argument.startswith("--") or key in fields | {"help", ""}:
             known.append(argument)
+        elif near := _mistyped(key, fields):
+            raise ValueError(f"drmg {name} has no flag --{key.replace('_', '-')} (did you mean --{near}?)")
         elif not equals and (not rest or rest[0].startswith("--")):
             raise ValueError(f"{argument} is no flag of drmg {name}, and as an option of the game it needs a value")
         else:
             options[key] = _literal(value if equals else rest.pop(0))
     return known, options
+
+
+def _mistyped(key: str, flags: set[str]) -> str | None:
+    """The command's flag that `key` is close to, unless it is an option of a learner or of any built-in game."""
+    near = difflib.get_close_matches(key, flags, n=1, cutoff=0.8)
+    if not near or "." in key or any(key in game_options(id) for id in GAMES):
+        return None
+    return near[0].replace("_", "-")
 
 
 def _literal(text: str) -> Any:

@@ -25,6 +25,7 @@ from drmg.game import Game
 from drmg.learners import Learner, make_learner
 from drmg.learners.own import OwnCode
 from drmg.learners.registry import fill_options, learner_class, learner_options
+from drmg.planning.requirements import check_team
 from drmg.support import checks
 from drmg.support.storage import Record
 from drmg.uncertainty import UncertaintySet
@@ -113,6 +114,8 @@ class Job:
         """A new learner, and a new env that has been seeded."""
         if self.version != drmg.__version__:
             raise ValueError(f"the run is for drmg {self.version}, but this machine has {drmg.__version__}")
+        if self.equilibrium == "team":
+            check_team(self.game.game)
         env = GameEnv(self.game.game, self.game.settings["options"].get("observation", "one-hot"))
         env.reset(seed=self.seed)
         kind = self.learner.code.load() if self.learner.code else self.learner.settings["name"]

@@ -1,0 +1,180 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import drmg
+from drmg.cli import COMMANDS, main
+from drmg.learners import LEARNERS
+
+SMALL = "drmg/FailState-v0 --actions 2 --states 3 --horizon 2"
+TABLE = """state,action_0,next_state,probability,reward_0
+dry,wait,dry,0.5,1
+dry,wait,wet,0.5,1
+dry,go,wet,1,0
+wet,wait,wet,1,0
+wet,go,dry,1,2
+"""
+STUDY = 'episodes = 3\n[[games]]\nid = "rain.csv"\nhorizon = 2\n[[learners]]\nname = "uniform"'
+# It stops for good in episode 200, while the file `hold` exists.
+LEARNER = """
+import pathlib, time
+import drmg
+
+class Held(drmg.Ronavi):
+    def start_episode(self):
+        while self.episodes == 200 and pathlib.Path("hold").exists():
+            pathlib.Path("waiting").touch()
+            time.sleep(0.02)
+        super().start_episode()
+
+class Broken:
+    def __init__(self, spec):
+        self.spec, self.policy = spec, drmg.Policy.uniform(spec)
+    start_episode = observe = lambda *_: None
+    act = lambda *_: 1 / 0
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"rain.csv": TABLE, "study.toml": STUDY, "mine.py": LEARNER}.items():
+        Path(name).write_text(text)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, code=0):
+        assert main(line.split()) == code
+        out, err = capsys.readouterr()
+        return err.rpartition("\r")[2] if code == 2 else out
+
+    return run
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_every_help_has_an_example(run, command):
+    assert f"Example: drmg {command}" in run(f"{command} --help")
+
+
+def test_list_shows_every_game_and_learner(run):
+    lines = run("list").splitlines()
+    assert {*drmg.envs.GAMES, *LEARNERS} <= set(lines)
+
+
+def test_solve_and_evaluate_a_table_with_names(run):
+    # Waiting pays 1, and then the better of dry (1) and wet (2), with TV moving 0.1 to dry: 1 + 0.6 * 1 + 0.4 * 2
+    text = run("solve rain.csv --horizon 2 --uncertainty tv:0.1 --out policy.npz")
+    assert "value 2.4 " in text
+    assert "in state dry: (wait) 100.0%" in text
+    scored = json.loads(run("evaluate rain.csv policy.npz --horizon 2 --initial wet --json"))
+    assert (scored["values"], scored["gap"]) == ([3], 0)  # go pays 2, and then wait pays 1
+    assert "exists" in run("solve rain.csv --horizon 3 --out policy.npz", 2)
+    assert drmg.load("policy.npz").joint.shape[0] == 2
+
+
+def test_a_saved_game_is_solved_as_its_id_is(run):
+    drmg.make("drmg/InitialShock-v0", secret=(0, 2)).game.save("game.npz")
+    saved, built = (
+        json.loads(run(f"solve {each} --json")) for each in ("game.npz", "drmg/InitialShock-v0 --secret 0,2")
+    )
+    assert saved | {"game": ""} == built | {"game": ""}
+
+
+def test_train_writes_what_the_library_computes_and_overwrites_nothing_unasked(run):
+    line = f"train {SMALL} --episodes 50 --seed 4 --learner independent-q --learner.epsilon 0.3 --out first"
+    run(line)
+    env = drmg.make("drmg/FailState-v0", actions=2, states=3, horizon=2)
+    learner = drmg.learners.IndependentQ(env.game_spec, epsilon=0.3, seed=4)
+    drmg.train(learner, env, 50, 4, progress=False).save("expected")
+    written = files("first")
+    assert files("expected").items() <= written.items()
+    assert written["regret.png"].startswith(b"\x89PNG")
+
+    assert "exists" in run(line, 2)
+    assert "regret" in run(f"{line} --resume")
+    assert "epsilon is 0.3 there and 0.2 here" in run(f"{line.replace('0.3', '0.2')} --resume", 2)
+    assert files("first") == written
+    run(f"{line.replace('50', '5')} --overwrite")
+    assert len(drmg.Run.load("first").gaps) == 5
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(("how", "code"), [("SIGKILL", -9), ("SIGINT", 130)])
+def test_a_stopped_run_resumes_to_the_same_files(run, how, code):
+    line = f"train {SMALL} --episodes 300 --learner mine:Held --checkpoint-seconds 0"
+    Path("hold").touch()
+    with subprocess.Popen(
+        [sys.executable, "-m", "drmg", *line.split(), "--out", "broken"],
+        env=os.environ | {"PYTHONPATH": str(Path(drmg.__file__).parents[1])},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+    ) as process:
+        while not Path("waiting").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(getattr(signal, how))
+    assert process.returncode == code
+    Path("hold").unlink()
+    assert "add --resume" in run(f"{line} --out broken", 2)
+    assert "seed is 0 there and 1 here" in run(f"{line} --out broken --resume --seed 1", 2)
+    run(f"{line} --out broken --resume")
+    run(f"{line} --out unbroken")
+    assert files("broken") == files("unbroken")
+
+
+def test_sweep_and_report(run):
+    assert "1 of 1 runs" in run("sweep study.toml")
+    assert "report.html" in run("report runs/study --radii 0 0.5")
+    assert "rain.csv" in Path("runs/study/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("tran", "did you mean 'train'"),
+        ("list --all", "--all"),
+        ("train", "GAME"),
+        ("train drmg/Failstate-v0", "did you mean 'drmg/FailState-v0'"),
+        (f"train {SMALL} --episodes many", "--episodes"),
+        (f"train {SMALL} --episodes 0", "episodes must be"),
+        (f"train {SMALL} --episode 10", "did you mean --episodes"),
+        (f"train {SMALL} --agnets 3", "did you mean 'agents'"),
+        (f"train {SMALL} --delta 2", "delta must be"),
+        (f"train {SMALL} --learner uniform --delta 0.1", "uniform has no options"),
+        (f"train {SMALL} --learner uniform --equilibrium team", "a team shares"),
+        (f"train {SMALL} --resume", "needs the run's folder"),
+        (f"train {SMALL} --learner mine:Broken --resume --out x", "cannot be resumed"),
+        (f"train {SMALL} --out rain.csv", "rain.csv"),
+        ("solve rain.csv", "horizon"),
+        ("solve absent.csv --horizon 2", "absent.csv: No such file"),
+        ("solve rain.csv --horizon 2 --uncertainty tv", "name:radius"),
+        ("solve rain.csv --horizon 2 --initial damp", "damp"),
+        ("solve rain.csv --horizon 2 --out rain.csv --overwrite", "must end in .npz"),
+        (f"solve {SMALL} --equilibrium nsah", "did you mean 'nash'"),
+        (f"evaluate {SMALL}", "POLICY"),
+        (f"evaluate {SMALL} rain.csv", "not an .npz archive"),
+        ("sweep rain.csv", "line 1"),
+        ("sweep absent.toml", "absent.toml: No such file"),
+        ("sweep study.toml --jobs 0", "jobs must be"),
+        ("report .", "not the folder of a sweep"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_nothing(run, line, message):
+    before = set(Path().iterdir())
+    (said,) = run(line, 2).splitlines()
+    assert said.startswith("drmg: ")
+    assert message in said
+    assert set(Path().iterdir()) == before
+
+
+def test_a_fault_in_an_own_learner_names_its_line(run):
+    assert "ZeroDivisionError: division by zero (mine.py, line 16)" in run(f"train {SMALL} --learner mine:Broken", 2)

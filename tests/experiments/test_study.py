@@ -1,0 +1,97 @@
+import pytest
+
+import drmg
+from drmg.experiments.study import read_study
+
+GAME = {"id": "drmg/FailState-v0", "actions": 2, "states": 3, "horizon": 2}
+
+
+def study(game=None, learner=None, **top):
+    return {"episodes": 5, "games": [GAME | (game or {})], "learners": [{"name": "ronavi"} | (learner or {})]} | top
+
+
+def names(*arguments, **top):
+    return [entry.job.name for entry in read_study(study(*arguments, **top))]
+
+
+def test_lists_are_grids_and_labels_say_what_varies():
+    learners = [{"name": "ronavi"}, {"name": "ronavi", "delta": [0.1, 0.2]}, {"name": "uniform", "label": "Coin"}]
+    entries = read_study(study({"uncertainty": ["tv:0.2", "KL:0.10"]}, learners=learners, seeds=[3, 1, 3]))
+    assert [(each.game, each.learner, each.job.seed) for each in entries] == [
+        (f"FailState-v0 (uncertainty={sets})", learner, seed)
+        for sets in ("tv:0.2", "kl:0.1")
+        for learner in ("ronavi", "ronavi (delta=0.1)", "ronavi (delta=0.2)", "Coin")
+        for seed in (3, 1)
+    ]
+
+
+def test_a_value_that_is_a_list_is_nested_or_a_tuple_or_a_text():
+    for sets in ([["tv:0.1", "kl:0.2"]], (drmg.TV(0.1), drmg.KL(0.2)), "tv:0.1,kl:0.2"):
+        (entry,) = read_study(study({"uncertainty": sets, "actions": [[2, 3]]}))
+        assert entry.job.game.game.uncertainty == (drmg.TV(0.1), drmg.KL(0.2))
+        assert entry.job.game.game.num_actions == (2, 3)
+
+
+def test_a_learner_may_replace_the_equilibrium_and_the_episodes():
+    learners = [{"name": "ronavi"}, {"name": "ronavi", "equilibrium": "nash", "episodes": 7}]
+    entries = read_study(study(equilibrium=["ce", "cce"], learners=learners))
+    assert [(each.job.equilibrium, each.job.episodes) for each in entries] == [("ce", 5), ("cce", 5), ("nash", 7)]
+    assert entries[2].job.start()[0].equilibrium == "nash"
+
+
+def test_defaults_spelled_out_and_labels_leave_a_run_the_same():
+    game, learner = {"uncertainty": "TV:0.20", "game_seed": 0, "label": "x"}, {"delta": 0.05, "scale": 1, "label": "y"}
+    assert names(game, learner, equilibrium="CCE", seeds=[0]) == names()
+
+
+def test_every_setting_changes_the_run(monkeypatch):
+    games = [{"game_seed": 1}, *({"uncertainty": drmg.TV(each)} for each in (0.3, [[0.2], [0.1]], [[0.2], [0.15]]))]
+    changed = [names(), *map(names, games), names(None, {"delta": 0.1}), names(None, {"name": "nash-vi"})]
+    changed += [names(episodes=6), names(seeds=[1]), names(equilibrium="ce")]
+    monkeypatch.setattr(drmg, "__version__", "99")
+    assert len({name for (name,) in [*changed, names()]}) == len(changed) + 1
+
+
+def test_the_content_of_files_beside_the_study_belongs_to_the_run(tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text('episodes = 5\n[[games]]\nid = "game.npz"\n[[learners]]\nname = "mine:Mine"')
+    seen = []
+    for game_seed, code in [(0, "pass"), (1, "pass"), (1, "rate = 2"), (0, "pass")]:
+        drmg.make(**GAME, game_seed=game_seed).game.save(tmp_path / "game.npz")
+        (tmp_path / "mine.py").write_text(f"class Mine:\n  def __init__(self, spec): {code}")
+        seen.append(read_study(path)[0].job.name)
+    assert len(set(seen)) == 3
+    assert seen[0] == seen[3]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (study(episode=3), "did you mean 'episodes'"),
+        (study(episodes=2.5), "episodes must be an integer"),
+        (study(seeds=3), "seeds must be a list"),
+        (study(seeds=[-1]), "seed must be an integer"),
+        (study(seeds=range(10**6)), "1,000,000 runs; the limit"),
+        (study(equilibrium="nsah"), "did you mean 'nash'"),
+        (study(equilibrium="team"), "a team shares"),
+        (study(None, {"name": "uniform", "equilibrium": "team"}), "a team shares"),
+        (study(games=GAME), r"\[\[games\]\] table, in double brackets"),
+        (study(games=[{"name": "x"}]), "id is missing; the keys are name"),
+        (study(games=[{"id": 3}]), "named by an id"),
+        (study(games=[GAME, GAME | {"horizn": 2}]), r"\[\[games\]\] 2: .*did you mean 'horizon'"),
+        (study({"id": "drmg/Failstate-v0"}), "did you mean 'drmg/FailState-v0'"),
+        (study({"uncertainty": ["tv:0.1", "tv:2"]}), r"must be in \[0, 1\]"),
+        (study({"horizon": []}), "horizon is an empty list"),
+        (study({"label": "a\nb"}), "label must be one line"),
+        (study(games=[{"id": "drmg/InitialShock-v0", "secret": [0, 2]}]), "double brackets"),
+        (study(games=[{"id": "game.csv", "terminal": [1, 2]}]), r"write terminal = \[\[1, 2\]\]"),
+        (study(None, {"seeds": [1]}), "seeds belongs to the whole study"),
+        (study(None, {"detla": 0.1}), r"\[\[learners\]\] 1: .*did you mean 'delta'"),
+        (study(None, {"delta": [0.1, 2]}), r"\[\[learners\]\] 1 on FailState-v0: delta must be"),
+        ({"games": [GAME], "learners": [{"name": "uniform"}]}, "episodes is missing"),
+    ],
+)
+def test_a_mistake_is_reported_before_anything_is_written(bad, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        drmg.sweep(bad, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
