@@ -81,6 +81,15 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         if random is not self._np_random:
             self._np_random, self._uniforms = random, []
 
+    @property
+    def random_state(self) -> dict[str, Any]:
+        """Where the stream of episodes stands, with what was read ahead. Assign it to go on from there."""
+        return {"generator": self.np_random.bit_generator.state, "unused": list(self._uniforms)}
+
+    @random_state.setter
+    def random_state(self, state: dict[str, Any]) -> None:
+        self.np_random.bit_generator.state, self._uniforms = state["generator"], list(state["unused"])
+
     @cached_property
     def game_spec(self) -> GameSpec:
         """All that a learner may know."""

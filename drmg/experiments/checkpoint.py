@@ -53,7 +53,7 @@ class Training:
         played[:] = stored.reshape(played.shape)
         self.played = self._stored = len(played)
         self._learner = type(self._learner).from_record(record["learner"])
-        self._env.np_random.bit_generator.state = record["random"]
+        self._env.random_state = record["random"]
         self._best = record["best"] | {"policy": Policy(record["best"]["policy"])}
 
     def finish(self, checkpoint_seconds: float, progress: bool = True) -> Run:
@@ -100,7 +100,7 @@ class Training:
             "settings": self._job.settings,
             "played": self.played,
             "learner": self._learner.to_record(),
-            "random": self._env.np_random.bit_generator.state,
+            "random": self._env.random_state,
             "best": self._best | {"policy": self._best["policy"].joint},
         }
         write_archive(self._folder / STATE, "checkpoint", record)

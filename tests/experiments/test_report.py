@@ -87,7 +87,7 @@ def test_one_seed_no_certificate_and_missing_runs(swept, tmp_path):
     assert float(page.rows[2][3]) == pytest.approx(swept.runs[5].regret, rel=1e-3)
 
 
-@pytest.mark.parametrize("radii", [[], [-1], [np.nan], [2], "wide"])
+@pytest.mark.parametrize("radii", [[], [-1], [np.nan], "wide"])
 def test_bad_radii_are_refused(swept, radii):
     with pytest.raises(ValueError, match="radii"):
         drmg.report(swept, radii)

@@ -80,7 +80,7 @@ def test_the_content_of_files_beside_the_study_belongs_to_the_run(tmp_path):
         (study(games=[{"id": 3}]), "named by an id"),
         (study(games=[GAME, GAME | {"horizn": 2}]), r"\[\[games\]\] 2: .*did you mean 'horizon'"),
         (study({"id": "drmg/Failstate-v0"}), "did you mean 'drmg/FailState-v0'"),
-        (study({"uncertainty": ["tv:0.1", "tv:2"]}), r"must be in \[0, 1\]"),
+        (study({"uncertainty": ["tv:0.1", "contamination:2"]}), r"must be in \[0, 1\]"),
         (study({"horizon": []}), "horizon is an empty list"),
         (study({"label": "a\nb"}), "label must be one line"),
         (study(games=[{"id": "drmg/InitialShock-v0", "secret": [0, 2]}]), "double brackets"),

@@ -24,10 +24,10 @@ def test_a_stored_learner_goes_on_exactly(name, tmp_path):
     whole = play(learner_for(name, env := fail_state()), env)
     play(learner := learner_for(name, env), env, 73)
     learner.save(tmp_path / "learner.npz")
-    stream = env.np_random.bit_generator.state
+    stream = env.random_state
     file = tmp_path / "learner.npz"
     for copy in (drmg.load(file), type(learner).load(file), pickle.loads(pickle.dumps(learner))):
-        env.np_random.bit_generator.state = stream
+        env.random_state = stream
         rest = play(copy, env, 127, None)
         assert type(copy) is LEARNERS[name]
         for column in ("gaps", "certificates", "returns"):
