@@ -230,6 +230,17 @@ class Game(Immutable):
             ends=rows.ends,
         )
 
+    def check_team(self) -> None:
+        """Refuse the game as a team's if its agents differ in their sets or rewards."""
+        if len(set(self.uncertainty)) > 1:
+            raise ValueError(f"a team shares one uncertainty set, but the agents have {list(self.uncertainty)}")
+        rows = self.rows
+        differs = (rows.rewards != rows.rewards[:, :1]).any(axis=1)
+        if differs.any():
+            outcome = np.argmax(differs)
+            place = self.layout.describe(rows.owners()[outcome])
+            raise ValueError(f"a team shares its rewards, but at {place} they are {rows.rewards[outcome].tolist()}")
+
     def checksum(self) -> str:
         """A SHA-256 of the sizes, start and outcomes, bit for bit. Sets and names do not enter."""
         digest = hashlib.sha256(repr((self.horizon, tuple(self.layout), self.terminal)).encode())

@@ -120,6 +120,11 @@ class GameSpec:
         """The product of the agents' action counts."""
         return math.prod(self.num_actions)
 
+    def check_team(self) -> None:
+        """Refuse the spec as a team's if its agents differ in their sets or reward ranges."""
+        if len(set(zip(self.uncertainty, self.reward_range, strict=True))) > 1:
+            raise ValueError(f"a team shares its set and rewards, not {self.uncertainty} and {self.reward_range}")
+
     def to_record(self) -> Record:
         """The spec in a form that can be stored. A `state_fn` is code, so it is left out."""
         reader: Any = self.read_state

@@ -66,8 +66,8 @@ class Ronavi:
         self.spec, self.bounds, self.delta = spec, bounds, delta
         self.equilibrium = Equilibrium.parse(equilibrium).name.lower()
         self.replan_growth = checks.number("replan_growth", replan_growth, 0)
-        if self.equilibrium == "team" and len(set(zip(spec.uncertainty, spec.reward_range, strict=True))) > 1:
-            raise ValueError(f"a team shares its set and rewards, not {spec.uncertainty} and {spec.reward_range}")
+        if self.equilibrium == "team":
+            spec.check_team()
         self.episodes = self.plans = self._planned_at = 0
         self.played_nominal, self._due = True, False
         self._step: int | None = None  # None between episodes

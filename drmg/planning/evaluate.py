@@ -10,7 +10,7 @@ from drmg.equilibria.concepts import Equilibrium, deviation_value, expectation, 
 from drmg.game import Game, Policy
 from drmg.game.policy import check_policy
 from drmg.planning.backup import Model, backup, lowest_values, model_of, new_scratch, row_of, work_per_step
-from drmg.planning.requirements import check_independent, check_team
+from drmg.game.independence import check_independent
 from drmg.support import threads
 from drmg.support.arrays import BoolArray, FloatArray, Immutable
 from drmg.support.jit import announce_compiling, compiled, inner
@@ -71,7 +71,7 @@ class Evaluator:
     def __init__(self, game: Game, equilibrium: str, *, progress: bool = False) -> None:
         self.equilibrium = Equilibrium.parse(equilibrium)
         if self.equilibrium == Equilibrium.TEAM:
-            check_team(game)
+            game.check_team()
         self._game, self._model = game, model_of(game)
         self._blocks = threads.state_blocks(game.num_states, work_per_step(game))
         self._small = work_per_step(game) * game.horizon <= _SMALL * threads.BLOCK_WORK and len(self._blocks) == 1

@@ -10,7 +10,6 @@ from drmg.equilibria import solve_games
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
 from drmg.planning.backup import Model, backup, lowest_values, model_of, new_scratch, row_of, work_per_step
-from drmg.planning.requirements import check_team
 from drmg.support import threads
 from drmg.support.arrays import FloatArray, Immutable
 from drmg.support.jit import announce_compiling, compiled
@@ -43,7 +42,7 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
     """
     concept = Equilibrium.parse(equilibrium)
     if concept == Equilibrium.TEAM:
-        check_team(game)
+        game.check_team()
     joint = np.zeros((game.horizon, game.num_states, game.num_joint_actions))
     values = np.zeros((game.num_agents, game.horizon + 1, game.num_states))
     lowest = np.empty(game.num_agents)

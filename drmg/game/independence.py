@@ -1,24 +1,11 @@
-"""What a game or policy must be for an equilibrium to be defined."""
+"""Whether a policy's agents play independently, as a Nash equilibrium's must."""
 
 import numpy as np
 
 from drmg.equilibria.concepts import stride
-from drmg.game import Game
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import compiled
-
-
-def check_team(game: Game) -> None:
-    """Refuse a game whose agents differ in their sets or rewards."""
-    if len(set(game.uncertainty)) > 1:
-        raise ValueError(f"a team shares one uncertainty set, but the agents have {list(game.uncertainty)}")
-    rows = game.rows
-    differs = (rows.rewards != rows.rewards[:, :1]).any(axis=1)
-    if differs.any():
-        outcome = np.argmax(differs)
-        place = game.layout.describe(rows.owners()[outcome])
-        raise ValueError(f"a team shares its rewards, but at {place} they are {rows.rewards[outcome].tolist()}")
 
 
 def check_independent(joint: FloatArray, num_actions: IntArray) -> None:
