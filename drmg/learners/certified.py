@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from drmg.learners.confidence import bounding_distribution
-from drmg.learners.counts import NONE
-from drmg.learners.knowledge import Knowledge, Later, robust_value, row_length, sort_outcomes, worth
+from drmg.learners.confidence import bound_shortfalls, bounding_distribution
+from drmg.learners.counts import NONE, row_length
+from drmg.learners.knowledge import Knowledge, Later, robust_value, sort_outcomes, worth
 from drmg.support.jit import inner
 
 
@@ -41,6 +41,7 @@ def certified_bound(known: Knowledge, row: int, agent: int, radius: float, later
         count += 1
 
     sort_outcomes(scratch, count)
-    distance = known.confidence.radius[row]
-    count = bounding_distribution(scratch.p, scratch.x, count, distance, upper, scratch.q, scratch.corners)
+    p, x, shortfalls = scratch.p, scratch.x, scratch.q
+    bound_shortfalls(p, x, count, known.confidence.radius[row], facts.min_probability, upper, shortfalls)
+    count = bounding_distribution(p, x, shortfalls, count, scratch.corners)
     return robust_value(known, agent, radius, count, floor)

@@ -5,7 +5,7 @@ docs/proof.md proves each function under the step that its docstring names.
 
 import math
 
-from drmg.learners.counts import NONE, Seen
+from drmg.learners.counts import NONE, Seen, row_length
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import inner
 
@@ -19,16 +19,52 @@ def evidence_needed(num_rows: int, delta: float) -> float:
 
 
 @inner
-def confidence_radius(seen: Seen, row: int, outcomes: int, evidence: float) -> float:
-    """The d with KL(frequencies, true distribution) <= d, leaving out each outcome's first sample. Steps 1 and 2."""
+def confidence_set(
+    seen: Seen, row: int, evidence: float, min_probability: float, budgets: FloatArray
+) -> tuple[float, bool]:
+    """A d with KL(frequencies, true distribution) <= d, and whether the row can have no outcome beyond those seen.
+
+    The frequencies leave out each outcome's first sample. `budgets` is room for one number per prior weight.
+    """
+    outcomes = row_length(seen, row)
     repeats = seen.visits[row] - outcomes
+    no_room = (outcomes + 1) * min_probability > 1 + 1e-9
+    if repeats == 0:
+        return math.inf, no_room
+    for index, weight in enumerate(PRIOR_WEIGHTS):  # step 1
+        gain = (weight + repeats) * math.log1p(repeats / weight) - repeats
+        budgets[index] = max(evidence + _log_normalisers(seen, row, outcomes, weight) - gain, 0.0)
+    radius = _radius(budgets, repeats, 1.0)
+    if not no_room and -math.expm1(-radius) >= min_probability:  # step 3
+        return radius, False
+    return min(radius, _radius(budgets, repeats, _largest_deficit(seen, row, repeats, radius))), True
+
+
+@inner(forceinline=True)
+def _radius(budgets: FloatArray, repeats: int, deficit: float) -> float:
+    """Step 2, given that no frequency is below `1 - deficit` times its probability."""
     radius = math.inf
-    if repeats > 0:
-        for weight in PRIOR_WEIGHTS:
-            growth = math.log1p(repeats / weight)
-            cost = _log_normalisers(seen, row, outcomes, weight) - ((weight + repeats) * growth - repeats)
-            radius = min(radius, max(evidence + cost, 0.0) / (repeats - weight * growth))
-    return radius
+    for index, weight in enumerate(PRIOR_WEIGHTS):
+        total = repeats + weight
+        radius = min(radius, budgets[index] / (total * _psi(deficit * repeats / total)))
+    return radius * _psi(deficit)
+
+
+@inner
+def _psi(deficit: float) -> float:
+    """`r log r - r + 1` at `r = 1 - deficit`."""
+    return 1.0 if deficit >= 1 else (1 - deficit) * math.log1p(-deficit) + deficit
+
+
+@inner
+def _largest_deficit(seen: Seen, row: int, repeats: int, radius: float) -> float:
+    """The largest share of its probability by which the frequency of a seen outcome can fall short."""
+    deficit, slot = 1e-3, seen.newest[row]  # any larger value is valid, and this one keeps `_psi` accurate
+    while slot != NONE:
+        frequency = (seen.times[slot] - 1) / repeats
+        shift = mean_shift(1 - frequency, frequency * (1 - frequency), radius)
+        deficit, slot = max(deficit, shift / (frequency + shift) if frequency > 0 else 1.0), seen.older[slot]
+    return deficit
 
 
 @inner
@@ -43,12 +79,6 @@ def _log_normalisers(seen: Seen, row: int, outcomes: int, weight: float) -> floa
     return total
 
 
-@inner
-def is_complete(outcomes: int, radius: float, min_probability: float) -> bool:
-    """Whether a row can have no outcome beyond those seen. Step 3."""
-    return (outcomes + 1) * min_probability > 1 + 1e-9 or -math.expm1(-radius) < min_probability
-
-
 @inner(forceinline=True)
 def mean_shift(reach: float, variance: float, radius: float) -> float:
     """How far a mean can move within the confidence set, toward a limit that is `reach` away. Step 4."""
@@ -60,16 +90,35 @@ def mean_shift(reach: float, variance: float, radius: float) -> float:
     return min(reach, (skew + root) / (1 + radius) if skew >= 0 else spread / (root - skew))
 
 
-@inner
-def bounding_distribution(
-    p: FloatArray, x: FloatArray, count: int, radius: float, upper: bool, shortfall: FloatArray, corners: IntArray
-) -> int:
-    """Replace frequencies `p` on ascending `x` by a distribution that is better, or worse, than all within `radius`.
+@inner(forceinline=True)
+def bound_shortfalls(
+    p: FloatArray, x: FloatArray, count: int, radius: float, min_probability: float, upper: bool, bounds: FloatArray
+) -> None:
+    """Bound the true mean of `max(x[j] - outcome, 0)` for each j, given frequencies `p` on ascending `x`. Step 4.
 
-    Better means a smaller mean shortfall below every threshold, which every worst case respects. Step 5.
+    An `upper` Q needs these shortfalls bounded from below, and a lower Q from above.
+    """
+    unit = x[count - 1] - x[0]  # squares of rewards could underflow
+    below = mean = room = variance = bound = bounds[0] = 0.0
+    for place in range(1, count):
+        gap = (x[place] - x[place - 1]) / unit if unit > 0 else 0.0
+        below = min(below + p[place - 1], 1.0)
+        variance += gap * (1 - below) * (2 * mean + gap * below)
+        mean += gap * below
+        room += gap * (1 - below)
+        if upper:
+            bound = max(mean - mean_shift(mean, variance, radius), bound + gap * place * min_probability)
+        else:
+            bound = min(mean + mean_shift(room, variance, radius), bound + gap * (1 - (count - place) * min_probability))
+        bounds[place] = unit * bound
+
+
+@inner(forceinline=True)
+def bounding_distribution(p: FloatArray, x: FloatArray, shortfall: FloatArray, count: int, corners: IntArray) -> int:
+    """Overwrite `p` and `x` with the distribution that `bound_shortfalls` describes. Step 5.
+
     Returns how many outcomes it has, all of positive probability.
     """
-    _bound_shortfalls(p, x, count, radius, upper, shortfall)
     hull = _lower_hull(x, shortfall, count, corners)
     kept, below = 0, 0.0
     for place in range(hull):
@@ -81,21 +130,6 @@ def bounding_distribution(
             p[kept], x[kept] = cumulative - below, x[here]
             kept, below = kept + 1, cumulative
     return kept
-
-
-@inner(forceinline=True)
-def _bound_shortfalls(p: FloatArray, x: FloatArray, count: int, radius: float, upper: bool, bounds: FloatArray) -> None:
-    """Bound the mean of `max(x[j] - outcome, 0)` for each j: from below if `upper`, else from above."""
-    unit = x[count - 1] - x[0]  # squares of rewards could underflow
-    below = mean = room = variance = bounds[0] = 0.0
-    for place in range(1, count):
-        gap = (x[place] - x[place - 1]) / unit if unit > 0 else 0.0
-        below = min(below + p[place - 1], 1.0)
-        variance += gap * (1 - below) * (2 * mean + gap * below)
-        mean += gap * below
-        room += gap * (1 - below)
-        shift = -mean_shift(mean, variance, radius) if upper else mean_shift(room, variance, radius)
-        bounds[place] = unit * (mean + shift)
 
 
 @inner(forceinline=True)

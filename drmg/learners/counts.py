@@ -10,6 +10,7 @@ from drmg.game import GameSpec
 from drmg.learners.contradictions import ENDED, check_outcome
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
+from drmg.support.jit import inner
 from drmg.support.storage import Record
 
 #: Rewards must come from a finite list. These many for one row and next state, or in all, suggest that they do not.
@@ -33,6 +34,15 @@ class Seen(NamedTuple):
     first_visit: IntArray  # the visit of its row, from 1, that first showed it
     next_state: IntArray  # ENDED if there is none
     rewards: FloatArray  # (outcomes, n)
+
+
+@inner
+def row_length(seen: Seen, row: int) -> int:
+    """How many distinct outcomes a row has shown."""
+    length, slot = 0, seen.newest[row]
+    while slot != NONE:
+        length, slot = length + 1, seen.older[slot]
+    return length
 
 
 class Counts:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drmg.game import GameSpec
-from drmg.learners.confidence import confidence_radius, is_complete
+from drmg.learners.confidence import PRIOR_WEIGHTS, confidence_set
 from drmg.learners.contradictions import ENDED
 from drmg.learners.counts import NONE, Seen
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
@@ -121,22 +121,13 @@ def update_confidence(
     seen: Seen, confidence: Confidence, evidence: float, shrink: float, min_probability: float
 ) -> None:
     """Bring the sets of the rows that have new visits up to date."""
+    budgets = np.empty(len(PRIOR_WEIGHTS))
     for row in range(len(seen.visits)):
         confidence.updated[row] = seen.visits[row] != confidence.visits[row]
         if confidence.updated[row]:
-            outcomes = row_length(seen, row)
-            confidence.radius[row] = shrink * confidence_radius(seen, row, outcomes, evidence)
-            confidence.complete[row] = is_complete(outcomes, confidence.radius[row], min_probability)
+            radius, confidence.complete[row] = confidence_set(seen, row, evidence, min_probability, budgets)
+            confidence.radius[row] = shrink * radius
             confidence.visits[row] = seen.visits[row]
-
-
-@inner
-def row_length(seen: Seen, row: int) -> int:
-    """How many distinct outcomes a row has shown."""
-    length, slot = 0, seen.newest[row]
-    while slot != NONE:
-        length, slot = length + 1, seen.older[slot]
-    return length
 
 
 @inner(forceinline=True)
