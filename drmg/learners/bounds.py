@@ -61,9 +61,13 @@ class Estimator:
 
 
 def _uncertain_rows(spec: GameSpec, num_rows: int, worthless: BoolArray) -> int:
-    """How many rows share delta: not those worth 0 to all, nor those of a last step that one visit settles."""
-    layers = num_rows // (spec.num_states * spec.num_joint_actions) - spec.deterministic_rewards
-    return layers * int((~worthless.all(axis=0)).sum()) * spec.num_joint_actions
+    """How many rows share delta: not those worth 0 to all, those never counted, or those that one visit settles."""
+    uncertain = np.tile(~worthless.all(axis=0), (num_rows // (spec.num_states * spec.num_joint_actions), 1))
+    if not spec.stationary:
+        uncertain[0] &= np.isin(np.arange(spec.num_states), spec.start_states)
+    if spec.deterministic_rewards:
+        uncertain[-1] = False
+    return int(uncertain.sum()) * spec.num_joint_actions
 
 
 @inner(forceinline=True)

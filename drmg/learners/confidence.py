@@ -14,17 +14,17 @@ PRIOR_WEIGHTS = (0.5, 8.0, 128.0, 2048.0)
 
 
 def evidence_needed(num_rows: int, delta: float) -> float:
-    """The log-likelihood ratio that, with probability `1 - delta`, no predictor of any row ever reaches."""
+    """The log of a sum of likelihood ratios that, with probability `1 - delta`, no row ever reaches."""
     return math.log(max(num_rows, 1) * len(PRIOR_WEIGHTS)) - math.log(delta)
 
 
 @inner
 def confidence_set(
-    seen: Seen, row: int, evidence: float, min_probability: float, budgets: FloatArray
+    seen: Seen, row: int, evidence: float, min_probability: float, terms: FloatArray
 ) -> tuple[float, bool]:
     """A d with KL(frequencies, true distribution) <= d, and whether the row can have no outcome beyond those seen.
 
-    The frequencies leave out each outcome's first sample. `budgets` is room for one number per prior weight.
+    The frequencies leave out each outcome's first sample. `terms` is room for two numbers per prior weight.
     """
     outcomes = row_length(seen, row)
     repeats = seen.visits[row] - outcomes
@@ -33,21 +33,27 @@ def confidence_set(
         return math.inf, no_room
     for index, weight in enumerate(PRIOR_WEIGHTS):  # step 1
         gain = (weight + repeats) * math.log1p(repeats / weight) - repeats
-        budgets[index] = max(evidence + _log_normalisers(seen, row, outcomes, weight) - gain, 0.0)
-    radius = _radius(budgets, repeats, 1.0)
+        terms[0, index] = evidence + _log_normalisers(seen, row, outcomes, weight) - gain
+    radius = _radius(terms, repeats, 1.0)
     if not no_room and -math.expm1(-radius) >= min_probability:  # step 3
         return radius, False
-    return min(radius, _radius(budgets, repeats, _largest_deficit(seen, row, repeats, radius))), True
+    return min(radius, _radius(terms, repeats, _largest_deficit(seen, row, repeats, radius))), True
 
 
-@inner(forceinline=True)
-def _radius(budgets: FloatArray, repeats: int, deficit: float) -> float:
+@inner
+def _radius(terms: FloatArray, repeats: int, deficit: float) -> float:
     """Step 2, given that no frequency is below `1 - deficit` times its probability."""
+    budgets, rates = terms[0], terms[1]
     radius = math.inf
     for index, weight in enumerate(PRIOR_WEIGHTS):
-        total = repeats + weight
-        radius = min(radius, budgets[index] / (total * _psi(deficit * repeats / total)))
-    return radius * _psi(deficit)
+        rates[index] = (repeats + weight) * _psi(deficit * repeats / (repeats + weight)) / _psi(deficit)
+        radius = min(radius, budgets[index] / rates[index])
+    # The predictors' ratios add up. The log of their sum is convex, so a Newton step cannot pass the root.
+    total = slope = 0.0
+    for index in range(len(PRIOR_WEIGHTS)):
+        share = math.exp(rates[index] * radius - budgets[index])
+        total, slope = total + share, slope + share * rates[index]
+    return max(radius - math.log(total) * total / slope, 0.0)
 
 
 @inner

@@ -4,20 +4,21 @@ from bisect import bisect_left
 
 from drmg.game import GameSpec
 
-#: The next state of an outcome that ends the episode.
-ENDED = -1
 
 
 def check_outcome(
     spec: GameSpec,
     state: int,
-    next_state: int,
+    next_state: int | None,
     rewards: tuple[float, ...],
     earlier_rewards: tuple[float, ...] | None,
     row_length: int,
     before_last_step: bool,
 ) -> None:
-    """Check an outcome that is new to its row, which now has `row_length` and may have paid `earlier_rewards`."""
+    """Check an outcome that is new to its row, which now has `row_length` and may have paid `earlier_rewards`.
+
+    `next_state` is None if the outcome ends the episode.
+    """
     for agent, reward, (low, high), fails in zip(
         spec.agents, rewards, spec.reward_range, spec.fail_states, strict=True
     ):
@@ -25,13 +26,13 @@ def check_outcome(
             raise ValueError(f"{agent} earned {reward!r}, outside its reward_range ({low!r}, {high!r})")
         if holds(fails, state) and reward != 0:
             raise ValueError(f"{agent} earned {reward!r} in one of its fail_states, which must pay nothing")
-        if holds(fails, state) and next_state != ENDED and not holds(fails, next_state):
+        if holds(fails, state) and next_state is not None and not holds(fails, next_state):
             raise ValueError(f"play left the fail_states of {agent} for state {next_state}")
     if spec.deterministic_rewards and earlier_rewards not in (None, rewards):
         raise ValueError(f"the rewards changed from {earlier_rewards} to {rewards}, despite deterministic_rewards")
-    if next_state == ENDED and before_last_step and spec.ends_early is False:
+    if next_state is None and before_last_step and spec.ends_early is False:
         raise ValueError("the episode terminated before the horizon, despite ends_early=False")
-    if holds(spec.terminal_states, next_state):
+    if next_state is not None and holds(spec.terminal_states, next_state):
         raise ValueError(f"the episode went on in state {next_state}, which is one of the terminal_states")
     if row_length * spec.min_outcome_probability > 1 + 1e-9:
         raise ValueError(

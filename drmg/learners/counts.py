@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drmg.game import GameSpec
-from drmg.learners.contradictions import ENDED, check_outcome
+from drmg.learners.contradictions import check_outcome
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import inner
@@ -17,7 +17,10 @@ from drmg.support.storage import Record
 MAX_REWARDS_PER_TRANSITION = 500
 MAX_EXTRA_REWARDS = 1_000_000
 
+#: The end of a chain of outcomes.
 NONE = -1
+#: The next state of an outcome that ends the episode.
+ENDED = -1
 
 
 class Seen(NamedTuple):
@@ -108,7 +111,8 @@ class Counts:
         state, early = row // spec.num_joint_actions % spec.num_states, row < self.first_rows[-1]
         earlier = None if newest == NONE else tuple(self.seen.rewards[newest].tolist())
         try:
-            check_outcome(spec, state, next_state, rewards, earlier, self._row_lengths[row] + 1, bool(early))
+            reached = None if next_state == ENDED else next_state
+            check_outcome(spec, state, reached, rewards, earlier, self._row_lengths[row] + 1, bool(early))
             if (
                 self._reward_variants[row, next_state] >= MAX_REWARDS_PER_TRANSITION
                 or len(self._slots) - len(self._reward_variants) >= MAX_EXTRA_REWARDS

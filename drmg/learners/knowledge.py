@@ -6,7 +6,7 @@ import numpy as np
 
 from drmg.game import GameSpec
 from drmg.learners.confidence import PRIOR_WEIGHTS, confidence_set
-from drmg.learners.contradictions import ENDED
+from drmg.learners.counts import ENDED
 from drmg.learners.counts import NONE, Seen
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.support.jit import compiled, inner
@@ -121,11 +121,11 @@ def update_confidence(
     seen: Seen, confidence: Confidence, evidence: float, shrink: float, min_probability: float
 ) -> None:
     """Bring the sets of the rows that have new visits up to date."""
-    budgets = np.empty(len(PRIOR_WEIGHTS))
+    terms = np.empty((2, len(PRIOR_WEIGHTS)))
     for row in range(len(seen.visits)):
         confidence.updated[row] = seen.visits[row] != confidence.visits[row]
         if confidence.updated[row]:
-            radius, confidence.complete[row] = confidence_set(seen, row, evidence, min_probability, budgets)
+            radius, confidence.complete[row] = confidence_set(seen, row, evidence, min_probability, terms)
             confidence.radius[row] = shrink * radius
             confidence.visits[row] = seen.visits[row]
 

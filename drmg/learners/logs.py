@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from drmg.game import GameSpec
 from drmg.game.inputs import per_agent
-from drmg.learners.contradictions import ENDED
+from drmg.learners.counts import ENDED
 from drmg.learners.counts import Counts
 from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
@@ -51,9 +51,10 @@ def count_log(spec: GameSpec, source: LogSource, episodic: bool) -> Counts:
     counts = Counts(spec)
     cells = np.ravel_multi_index((log.state, *log.actions.T), (spec.num_states, *spec.num_actions))
     columns = counts.first_rows[log.step] + cells, np.where(ended, ENDED, log.next_state), log.rewards
-    for first in range(0, len(ended), _LINES_AT_ONCE):
-        lines = zip(*(each[first : first + _LINES_AT_ONCE].tolist() for each in columns), strict=True)
-        for index, (row, next_state, rewards) in enumerate(lines, first):
+    # A simulator may be asked for a first step that no episode has. Such rows have no share of delta.
+    counted = np.flatnonzero(spec.stationary | (log.step > 0) | np.isin(log.state, spec.start_states))
+    for batch in np.array_split(counted, 1 + len(counted) // _LINES_AT_ONCE):
+        for index, row, next_state, rewards in zip(batch, *(each[batch].tolist() for each in columns), strict=True):
             try:
                 counts.add(row, next_state, tuple(rewards))
             except ValueError as error:

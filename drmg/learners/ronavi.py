@@ -12,7 +12,8 @@ from drmg.game.reading import how_it_ends, in_agent_order, state_of
 from drmg.learners.advice import missing_facts
 from drmg.learners.bounds import Bounds, Estimator, bound_step
 from drmg.learners.certified import CertifiedBounds
-from drmg.learners.contradictions import ENDED, holds
+from drmg.learners.contradictions import holds
+from drmg.learners.counts import ENDED
 from drmg.learners.counts import Counts
 from drmg.learners.interface import Player
 from drmg.learners.paper import PaperBonus

@@ -18,6 +18,13 @@ from drmg.planning.kernels import agent_number
 _STACKED = "kernel wrappers cannot be stacked, since only one kernel can be in force: wrap the env within"
 
 
+def is_steered(env: Any) -> bool:
+    """Whether a kernel wrapper further out has put its kernel in force for the step that is under way."""
+    bare = env.unwrapped
+    base = bare.parallel_env if isinstance(bare, View) else bare
+    return isinstance(base, GameEnv) and base.sampler.game is not base.game
+
+
 class Steering:
     """What every kernel wrapper shares.
 
