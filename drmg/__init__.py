@@ -3,6 +3,7 @@
 from drmg import envs, learners, uncertainty, wrappers
 from drmg.envs import GameEnv, make
 from drmg.equilibria import solve_matrix_game
+from drmg.experiments.generative import solve_from_samples
 from drmg.experiments.report import report
 from drmg.experiments.results import Sweep
 from drmg.experiments.run import Run
@@ -11,7 +12,7 @@ from drmg.experiments.sweep import sweep
 from drmg.experiments.train import train
 from drmg.game import Game, GameSpec, Outcomes, Policy
 from drmg.importers import from_openspiel, from_toy_text, read_table
-from drmg.learners import Ronavi
+from drmg.learners import Certificate, Ronavi, best_certified, certify
 from drmg.loading import load
 from drmg.planning import Evaluation, Solution, evaluate, solve, worst_kernel
 from drmg.support.threads import thread_limit
@@ -20,6 +21,7 @@ from drmg.uncertainty import *  # noqa: F403  (so that a new set needs no line h
 __version__ = "0.1.0"
 
 __all__ = [
+    "Certificate",
     "Evaluation",
     "Game",
     "GameEnv",
@@ -31,6 +33,8 @@ __all__ = [
     "Solution",
     "StressTest",
     "Sweep",
+    "best_certified",
+    "certify",
     "envs",
     "evaluate",
     "from_openspiel",
@@ -41,6 +45,7 @@ __all__ = [
     "read_table",
     "report",
     "solve",
+    "solve_from_samples",
     "solve_matrix_game",
     "stress",
     "sweep",

@@ -2,6 +2,7 @@
 
 from drmg.learners.baseline import Uniform
 from drmg.learners.certified import CertifiedBounds
+from drmg.learners.certify import Certificate, best_certified, certify
 from drmg.learners.independent_q import IndependentQ
 from drmg.learners.interface import Learner, Player
 from drmg.learners.nash_vi import NashVI
@@ -11,6 +12,7 @@ from drmg.learners.ronavi import Ronavi
 
 __all__ = [
     "LEARNERS",
+    "Certificate",
     "CertifiedBounds",
     "IndependentQ",
     "Learner",
@@ -19,5 +21,7 @@ __all__ = [
     "Player",
     "Ronavi",
     "Uniform",
+    "best_certified",
+    "certify",
     "make_learner",
 ]

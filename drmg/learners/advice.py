@@ -35,4 +35,6 @@ def missing_facts(counts: Counts) -> tuple[str, ...]:
                 )
             if spec.ends_early is None and not ends_early:
                 facts.append("ends_early: the adversary may be able to end the episode")
+    if not visited[0, list(spec.start_states)].all():
+        facts.append("start_states: the certificate also covers states from which there has been no play")
     return tuple(dict.fromkeys(facts))

@@ -89,8 +89,8 @@ def best_certified(
 ) -> Certificate:
     """The offline method: of several policies, the one whose certificate is smallest. The arguments are `certify`'s.
 
-    It tries `candidates`, and the equilibria of the lower Q, of the upper Q and of their mean. One event covers them all,
-    so choosing costs no confidence.
+    It tries `candidates`, and the equilibria of the lower Q, of the upper Q and of their mean. One event covers
+    them all, so choosing costs no confidence.
     """
     with announce_compiling():
         certifier = Certifier(spec, log, equilibrium, delta, episodic)
@@ -149,7 +149,9 @@ class Certifier:
         def play(step: int, lower_q: FloatArray, upper_q: FloatArray) -> FloatArray:
             q, pending = lower_q + optimism * (upper_q - lower_q), np.ones(spec.num_states, bool)
             for at in threads.state_blocks(spec.num_states, q.size):
-                solve_games(q[at], self._num_actions, int(self._equilibrium), no_visits[at], pending[at], joint[step, at])
+                solve_games(
+                    q[at], self._num_actions, int(self._equilibrium), no_visits[at], pending[at], joint[step, at]
+                )
             return joint[step]
 
         self._value_bounds(play)
@@ -186,5 +188,7 @@ def _deviation_values(q: FloatArray, joint: FloatArray, num_actions: IntArray, e
     values, scratch = np.empty((agents, states)), np.empty(cells)
     for agent in range(agents):
         for state in range(states):
-            values[agent, state] = deviation_value(q[state, agent], joint[state], num_actions, agent, equilibrium, scratch)
+            values[agent, state] = deviation_value(
+                q[state, agent], joint[state], num_actions, agent, equilibrium, scratch
+            )
     return values

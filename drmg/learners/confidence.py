@@ -115,7 +115,9 @@ def bound_shortfalls(
         if upper:
             bound = max(mean - mean_shift(mean, variance, radius), bound + gap * place * min_probability)
         else:
-            bound = min(mean + mean_shift(room, variance, radius), bound + gap * (1 - (count - place) * min_probability))
+            bound = min(
+                mean + mean_shift(room, variance, radius), bound + gap * (1 - (count - place) * min_probability)
+            )
         bounds[place] = unit * bound
 
 

@@ -5,7 +5,6 @@ from bisect import bisect_left
 from drmg.game import GameSpec
 
 
-
 def check_outcome(
     spec: GameSpec,
     state: int,

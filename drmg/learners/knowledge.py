@@ -6,8 +6,7 @@ import numpy as np
 
 from drmg.game import GameSpec
 from drmg.learners.confidence import PRIOR_WEIGHTS, confidence_set
-from drmg.learners.counts import ENDED
-from drmg.learners.counts import NONE, Seen
+from drmg.learners.counts import ENDED, Seen
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.support.jit import compiled, inner
 from drmg.support.sorting import sort_order
@@ -130,7 +129,7 @@ def update_confidence(
             confidence.visits[row] = seen.visits[row]
 
 
-@inner(forceinline=True)
+@inner(inline="always")  # it returns arrays, so it must count references as its caller does
 def later_bounds(known: Knowledge, upper: FloatArray, lower: FloatArray) -> Later:
     """Add the extremes to one agent's bounds on the next step's values. An early end leaves it with 0."""
     highest, upper_floor, lower_floor = upper[0], upper[0], lower[0]

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from drmg.game import GameSpec
 from drmg.game.inputs import per_agent
-from drmg.learners.counts import ENDED
-from drmg.learners.counts import Counts
+from drmg.learners.counts import ENDED, Counts
 from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.support.storage import PathLike
@@ -64,7 +63,7 @@ def count_log(spec: GameSpec, source: LogSource, episodic: bool) -> Counts:
 
 def _from_file(path: PathLike) -> tuple[Log, Callable[[int], str]]:
     table = read_csv(path, _REQUIRED, _OPTIONAL, ignore_others=True)
-    log = Log(*(table[name] for name in _REQUIRED), *(table.get(name) for name in _OPTIONAL))  # type: ignore[arg-type]
+    log = Log(*(table[name] for name in _REQUIRED), *(table.get(name) for name in _OPTIONAL))
     return log, lambda index: f"{path}, line {table.lines[index]}"
 
 
@@ -89,7 +88,9 @@ def _from_columns(given: Any) -> tuple[Log, Callable[[int], str]]:
 def _check_ranges(spec: GameSpec, log: Log, ended: BoolArray, place: Callable[[int], str]) -> None:
     widths = log.actions.shape[1], log.rewards.shape[1]
     if widths != (spec.num_agents,) * 2:
-        raise ValueError(f"the log has {widths[0]} actions and {widths[1]} rewards a line, for {spec.num_agents} agents")
+        raise ValueError(
+            f"the log has {widths[0]} actions and {widths[1]} rewards a line, for {spec.num_agents} agents"
+        )
     limits = [
         ("step", log.step, spec.horizon),
         ("state", log.state, spec.num_states),

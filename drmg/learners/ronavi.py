@@ -13,8 +13,7 @@ from drmg.learners.advice import missing_facts
 from drmg.learners.bounds import Bounds, Estimator, bound_step
 from drmg.learners.certified import CertifiedBounds
 from drmg.learners.contradictions import holds
-from drmg.learners.counts import ENDED
-from drmg.learners.counts import Counts
+from drmg.learners.counts import ENDED, Counts
 from drmg.learners.interface import Player
 from drmg.learners.paper import PaperBonus
 from drmg.learners.planner import Planner

@@ -2,6 +2,6 @@
 
 from drmg.planning.evaluate import Evaluation, evaluate
 from drmg.planning.kernels import random_kernel, worst_kernel
-from drmg.planning.solve import Solution, solve
+from drmg.planning.solve import Solution, robust_q, solve
 
-__all__ = ["Evaluation", "Solution", "evaluate", "random_kernel", "solve", "worst_kernel"]
+__all__ = ["Evaluation", "Solution", "evaluate", "random_kernel", "robust_q", "solve", "worst_kernel"]

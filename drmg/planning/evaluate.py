@@ -8,9 +8,9 @@ import numpy as np
 
 from drmg.equilibria.concepts import Equilibrium, deviation_value, expectation, stride
 from drmg.game import Game, Policy
+from drmg.game.independence import check_independent
 from drmg.game.policy import check_policy
 from drmg.planning.backup import Model, backup, lowest_values, model_of, new_scratch, row_of, work_per_step
-from drmg.game.independence import check_independent
 from drmg.support import threads
 from drmg.support.arrays import BoolArray, FloatArray, Immutable
 from drmg.support.jit import announce_compiling, compiled, inner

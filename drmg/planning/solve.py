@@ -10,7 +10,7 @@ from drmg.equilibria import solve_games
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
 from drmg.planning.backup import Model, backup, lowest_values, model_of, new_scratch, row_of, work_per_step
-from drmg.support import threads
+from drmg.support import checks, threads
 from drmg.support.arrays import FloatArray, Immutable
 from drmg.support.jit import announce_compiling, compiled
 
@@ -62,6 +62,22 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
         threads.backward(game.horizon, blocks, task, "solving" if progress else "")
     policy = Policy.unchecked(joint.reshape(game.horizon, game.num_states, *game.num_actions))
     return Solution(concept.name.lower(), policy, values[:, 0] @ game.initial, values)
+
+
+def robust_q(game: Game, values: FloatArray) -> FloatArray:
+    """The Q behind the `values` of a solution or an evaluation, Eq. (16). `(n, H + 1, S)` -> `(n, H, S, *A)`."""
+    values, shape = (
+        np.array(checks.finite("values", values), order="C"),
+        (game.num_agents, game.horizon + 1, game.num_states),
+    )
+    if values.shape != shape:
+        raise ValueError(f"values must have shape (n, H + 1, S) = {shape}, not {values.shape}")
+    model, lowest = model_of(game), np.empty(game.num_agents)
+    q = np.empty((game.num_agents, game.horizon, game.num_states, game.num_joint_actions))
+    for step in range(game.horizon):
+        lowest_values(model, values, step, lowest)
+        q[:, step] = _robust_q(model, values, lowest, step, 0, game.num_states).swapaxes(0, 1)
+    return q.reshape(*q.shape[:3], *game.num_actions)
 
 
 @compiled

@@ -29,7 +29,7 @@ def inner(function: Function | None = None, **options: Any) -> Any:
     """Compile a function that only compiled code calls, and that allocates nothing.
 
     It counts no references (`_nrt=False`), which would otherwise dominate on rows of a few outcomes. So it cannot make
-    or return an array, assign one slice to another, or use array arithmetic. `options` go to Numba.
+    or return an array (even in a tuple), assign one slice to another, or use array arithmetic. `options` go to Numba.
     """
     decorate = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS, **options)
     return decorate if function is None else decorate(function)

@@ -33,7 +33,9 @@ class _Journal:
             return
         stream = f"unseeded-{uuid.uuid4().hex[:12]}" if seed is None else f"seed-{seed}"
         if stream in self._recorded:
-            raise ValueError(f"episodes of seed {seed} are in {self._path} already; a replay would void its certificates")
+            raise ValueError(
+                f"episodes of seed {seed} are in {self._path} already; a replay would void its certificates"
+            )
         self._stream, self._episode = stream, 0
 
     def start(self, observations: Mapping[Any, Any]) -> None:

@@ -1,0 +1,185 @@
+"""Measure how often any certified bound is ever false, for `Ronavi` and for `certify`.
+
+    python scripts/check_coverage.py --runs 630
+
+A run counts as violated if, at any plan, any step, state, joint action and agent, a bound on a value or a Q, or a
+certificate, is on the wrong side of the exact number. The same runs are repeated with a shrunken confidence radius, to
+show that the check can fail.
+"""
+
+import itertools
+import sys
+from collections import Counter
+from unittest import mock
+
+import joblib
+import numpy as np
+import tyro
+
+import drmg
+from drmg.planning import robust_q
+
+DELTA = 0.05
+#: Bounds on values and Q hold no allowance for rounding; certificates do, and are compared with none.
+ROUNDING = 1e-9
+EQUILIBRIA = ("cce", "ce", "nash", "team")
+
+
+def hellinger(ratio):
+    return (np.sqrt(ratio) - 1) ** 2
+
+
+SETS = {
+    "tv": lambda: drmg.TV(0.15),
+    "tv-nominal": lambda: drmg.TV(0.15, support="nominal"),
+    "kl": lambda: drmg.KL(0.1),
+    "chi2": lambda: drmg.ChiSquare(0.2),
+    "contamination": lambda: drmg.Contamination(0.15),
+    "hellinger": lambda: drmg.FDivergence(hellinger, 0.05),
+    "mixed": lambda: [drmg.TV(0.1), drmg.KL(0.2)],
+}
+
+
+def small_game(random, team, rewards=(0, 1), ends=0.0, disaster=0.0, starts=1, stationary=False, fixed_pay=False):
+    """Two agents with two actions, three states, three steps, and three outcomes a row."""
+    step, state, *actions, outcome = np.indices((1 if stationary else 3, 3, 2, 2, 3)).reshape(5, -1)
+    probability = random.dirichlet([4, 4, 4], len(state) // 3)
+    paid = random.uniform(*rewards, (len(state), 2))
+    if fixed_pay:
+        paid = np.repeat(paid[::3], 3, axis=0)
+    if disaster:
+        probability[:, :2] *= (1 - disaster) / probability[:, :2].sum(axis=1, keepdims=True)
+        probability[:, 2], paid[outcome == 2] = disaster, -20 * random.integers(2, size=(len(state) // 3, 1))
+    return drmg.Game.from_outcomes(
+        step=None if stationary else step,
+        state=state,
+        actions=np.stack(actions, axis=1),
+        probability=probability.ravel(),
+        next_state=random.integers(3, size=len(state)),
+        rewards=paid[:, [0, 0]] if team else paid,
+        ends=random.random(len(state)) < ends,
+        horizon=3,
+        num_states=3,
+        initial=(np.arange(3) < starts) / starts,
+    )
+
+
+def built_in(id, **options):
+    return lambda random, team: drmg.make(id, game_seed=int(random.integers(2**31)), **options).game
+
+
+def fail_state(random, team):
+    game = built_in("drmg/FailState-v0", actions=2, states=3, horizon=3)(random, team)
+    outcomes = game.outcomes()
+    shared = outcomes._replace(rewards=outcomes.rewards[:, [0, 0]])
+    return drmg.Game.from_outcomes(**shared._asdict(), horizon=3) if team else game
+
+
+GAMES = {
+    "fail states": fail_state,
+    "random rewards": small_game,
+    "all negative, early ends": lambda *given: small_game(*given, rewards=(-2, -1), ends=0.15),
+    "all positive, early ends": lambda *given: small_game(*given, rewards=(1, 2), ends=0.15, fixed_pay=True),
+    "rare disasters": lambda *given: small_game(*given, disaster=0.003),
+    "several start states": lambda *given: small_game(*given, starts=3, fixed_pay=True),
+    "stationary, early ends": lambda *given: small_game(*given, rewards=(-1, 1), ends=0.15, stationary=True),
+    "Initial Shock": built_in("drmg/InitialShock-v0", actions=2, horizon=4),
+    "Corrupted Bandit": built_in("drmg/CorruptedBandit-v0", actions=2),
+}
+
+
+def setting(seed):
+    """Each seed takes the next game, set and equilibrium. Their counts are coprime, so 252 seeds cover them all."""
+    name, ball, equilibrium = list(GAMES)[seed % 9], list(SETS)[seed % 7], EQUILIBRIA[seed % 4]
+    game = GAMES[name](np.random.default_rng(seed), equilibrium == "team")
+    if not (ball == "mixed" and (equilibrium == "team" or name == "Initial Shock")):
+        game = game.with_uncertainty(SETS[ball]())
+    elif name != "Initial Shock":
+        game = game.with_uncertainty(drmg.TV(0))
+    env = drmg.GameEnv(game, observation="index")
+    vague = {"min_outcome_probability": 0, "deterministic_rewards": False, "ends_early": None, "fail_states": ()}
+    return name, env, drmg.GameSpec.from_env(env, **(vague if seed % 5 == 0 else {})), equilibrium
+
+
+def between(lower, exact, upper):
+    return bool(np.all(lower - ROUNDING <= exact) and np.all(exact <= upper + ROUNDING))
+
+
+def learner_holds(game, learner):
+    exact = drmg.evaluate(game, learner.policy, learner.equilibrium)
+    (lower, upper), (lower_q, upper_q) = learner.value_bounds(), learner.q_bounds()
+    return (
+        bool(np.all(exact.state_gaps <= learner.certificates))
+        and between(lower, exact.values, upper)
+        and between(-np.inf, exact.deviation_values, upper)
+        and between(lower_q, robust_q(game, exact.values), upper_q)
+        and between(-np.inf, robust_q(game, exact.deviation_values), upper_q)
+    )
+
+
+def certificate_holds(game, certificate):
+    exact = drmg.evaluate(game, certificate.policy, certificate.equilibrium)
+    return (
+        bool(np.all(exact.state_gaps <= certificate.state_gaps))
+        and between(certificate.lower_values, exact.values, certificate.upper_values)
+        and between(-np.inf, exact.deviation_values, certificate.upper_deviation_values)
+    )
+
+
+def play(env, learner, lines):
+    observations, _ = env.reset()
+    learner.start_episode()
+    while env.agents:
+        place, actions = (env.current_step, env.current_state), learner.act(observations)
+        observations, rewards, terminations, truncations, _ = env.step(actions)
+        learner.observe(observations, rewards, terminations, truncations)
+        lines.append((*place, [*actions.values()], env.current_state, [*rewards.values()], not env.agents))
+
+
+def run(seed, episodes, shrink=1.0):
+    """The game's name, whether the learner's bounds were ever false, and whether those of `certify` were."""
+    name, env, spec, equilibrium = setting(seed)
+    random, lines, checked, learner_failed = np.random.default_rng(seed), [], 0, False
+    with mock.patch.object(drmg.learners.CertifiedBounds, "shrink", shrink):
+        learner = drmg.Ronavi(spec, equilibrium, DELTA, seed=seed)
+        env.reset(seed=seed)
+        for _ in range(episodes):
+            play(env, learner, lines)
+            if learner.plans > checked and not learner_failed:
+                checked, learner_failed = learner.plans, not learner_holds(env.game, learner)
+
+        columns = dict(
+            zip(
+                ("step", "state", "actions", "next_state", "rewards", "terminated"),
+                zip(*lines, strict=True),
+                strict=True,
+            )
+        )
+        any_policy = drmg.Policy.product(random.dirichlet([1, 1], (2, spec.horizon, spec.num_states)))
+        certificates = [drmg.certify(spec, columns, each, equilibrium, DELTA) for each in (any_policy, learner.policy)]
+        for length in (len(lines) // 100, len(lines) // 10, len(lines)):
+            log = {key: column[:length] for key, column in columns.items()}
+            certificates.append(drmg.best_certified(spec, log, equilibrium, DELTA))
+    return name, learner_failed, not all(certificate_holds(env.game, each) for each in certificates)
+
+
+def main(runs: int = 630, episodes: int = 2000, shrink: float = 0.05, jobs: int = -1) -> None:
+    """Print the violated runs by game. Exit with 1 if over 5% are, or if at most 5% are with the shrunken radius."""
+    factors = (1.0, shrink)
+    tasks = list(itertools.product(factors, range(runs)))
+    results = joblib.Parallel(jobs)(joblib.delayed(run)(seed, episodes, factor) for factor, seed in tasks)
+    violated = Counter()
+    for (factor, _), (name, *failures) in zip(tasks, results, strict=True):
+        for game in (name, "all"):
+            violated[game, "runs"] += factor == 1
+            for method, failed in zip(("Ronavi", "certify"), failures, strict=True):
+                violated[game, method, factor] += failed
+    columns = list(itertools.product(("Ronavi", "certify"), factors))
+    print("| Game | Runs |", " | ".join(f"{method}, radius x {factor:g}" for method, factor in columns), "|")
+    for game in (*GAMES, "all"):
+        print(f"| {game} | {violated[game, 'runs']} |", " | ".join(str(violated[game, *each]) for each in columns), "|")
+    sys.exit(any((violated["all", method, factor] > DELTA * runs) == (factor == 1) for method, factor in columns))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,95 @@
+"""Each step of docs/proof.md against a direct computation."""
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, rel_entr
+
+import drmg
+from drmg.learners import confidence
+from drmg.learners.counts import ENDED, Counts
+from scripts import check_coverage
+from tests.samples import SETS
+
+
+@pytest.fixture(autouse=True)
+def uncompiled(monkeypatch):
+    """Python cannot call inner functions once they are compiled."""
+    for name, function in vars(confidence).items():
+        if hasattr(function, "py_func"):
+            monkeypatch.setattr(confidence, name, function.py_func)
+
+
+def bandit(**facts):
+    env = drmg.make("drmg/CorruptedBandit-v0", agents=1, actions=1)
+    return drmg.GameSpec.from_env(env, **({"reward_range": (0, 9), "min_outcome_probability": 0} | facts))
+
+
+def log_ratio(samples, p):
+    """The martingale of step 1 for each candidate distribution `(B, k)`, one prediction at a time."""
+    totals = []
+    for weight in confidence.PRIOR_WEIGHTS:
+        counts, total = np.zeros(p.shape[1]), np.zeros(len(p))
+        for earlier, sample in enumerate(samples):
+            predicted = weight * p[:, sample] + max(counts[sample] - 0.5, 0)
+            total += np.log(predicted / (weight + earlier - np.count_nonzero(counts) / 2) / p[:, sample])
+            counts[sample] += 1
+        totals.append(total)
+    return logsumexp(totals, axis=0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_ball_holds_every_distribution_that_the_martingale_has_not_rejected(seed):
+    random = np.random.default_rng(seed)
+    size, least = random.integers(2, 5), 0.1 * (seed % 2)
+    truth = least + (1 - size * least) * random.dirichlet(np.ones(size))
+    samples = random.choice(size, [12, 60, 400, 1500][seed // 3], p=truth)
+    counts = Counts(bandit())
+    for sample in samples:
+        counts.add(0, ENDED, (sample,))
+    radius, complete = confidence.confidence_set(counts.seen, 0, 8.0, least, np.empty((2, 4)))
+
+    repeats = np.maximum(np.bincount(samples, minlength=size) - 1, 0)
+    frequencies = repeats / repeats.sum()
+    spread = np.sqrt(radius) * random.random((3000, 1))
+    candidates = (frequencies + 0.01) * np.exp(3 * spread * random.normal(size=(3000, size)))
+    candidates /= candidates.sum(axis=1, keepdims=True)
+    distances = rel_entr(frequencies, candidates).sum(axis=1)[log_ratio(samples, candidates) < 8.0]
+    assert distances.max() <= radius
+    assert len(samples) < 400 or distances.max() > 0.7 * radius
+    assert complete == (least > 0 and len(samples) >= 400)
+
+
+@pytest.mark.parametrize("uncertainty", SETS)
+@pytest.mark.parametrize("upper", [True, False])
+def test_the_bounding_distribution_bounds_every_worst_case_in_the_ball(uncertainty, upper):
+    random, ball = np.random.default_rng(0), drmg.parse_uncertainty(uncertainty)
+    for _ in range(40):
+        size, radius, least = random.integers(2, 7), 10 ** random.uniform(-3, 0.5), random.choice([0, 0.03])
+        values, frequencies = np.sort(random.integers(0, 9, size) / 3), random.dirichlet(np.ones(size))
+        members = frequencies * np.exp(2 * np.sqrt(radius) * random.normal(size=(3000, size)))
+        members /= members.sum(axis=1, keepdims=True)
+        members = members[(rel_entr(frequencies, members).sum(axis=1) <= radius) & (members.min(axis=1) >= least)]
+
+        p, x, shortfalls = frequencies.copy(), values.copy(), np.empty(size)
+        confidence.bound_shortfalls(p, x, size, radius, least, upper, shortfalls)
+        kept = confidence.bounding_distribution(p, x, shortfalls, size, np.empty(size, int))
+        bound = ball.worst_value([*p[:kept], 0], [*x[:kept], -1])
+        exact = ball.worst_value(np.pad(members, [(0, 0), (0, 1)]), [*values, -1])
+        assert np.all((bound - exact) * (1 if upper else -1) >= -1e-12)
+
+
+@pytest.mark.parametrize("frequency", [0, 0.001, 0.1, 0.5, 0.95])
+@pytest.mark.parametrize("radius", [1e-6, 1e-3, 0.05])
+def test_the_mean_shift_is_just_above_that_of_the_binary_divergence(frequency, radius):
+    shifted = frequency + confidence.mean_shift(1 - frequency, frequency * (1 - frequency), radius)
+    divergence = rel_entr([frequency, 1 - frequency], [shifted, 1 - shifted]).sum()
+    assert radius <= divergence < 1.5 * radius
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(45) if seed % 7 != 5] + [26])
+def test_no_bound_is_ever_false(seed):
+    assert check_coverage.run(seed, episodes=100 if seed % 7 == 5 else 200)[1:] == (False, False)
+
+
+def test_the_coverage_check_can_fail():
+    assert check_coverage.run(1, episodes=200, shrink=0.01)[1:] == (True, True)

@@ -1,0 +1,68 @@
+import copy
+
+import gymnasium
+import pytest
+
+import drmg
+from drmg.wrappers import Recorder, ShiftedKernel
+from tests.samples import play
+
+ACTIONS = {"player_0": 0, "player_1": 1}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "log.csv"
+
+
+def test_the_file_holds_what_was_played(path):
+    env = Recorder(drmg.make("drmg/FailState-v0"), path)
+    learner = drmg.Ronavi(drmg.GameSpec.from_env(env), seed=0)
+    env.reset(seed=0)
+    log = play(env, learner, 300)
+    assert drmg.certify(learner.spec, path, learner.policy).gap == drmg.certify(learner.spec, log, learner.policy).gap
+
+
+def test_a_gymnasium_env_is_recorded_up_to_the_horizon(path):
+    lake = gymnasium.make("FrozenLake-v1")
+    spec = drmg.GameSpec.from_env(lake, horizon=3, reward_range=(0, 1), start_states=[0])
+    env = Recorder(lake, path, spec)
+    env.reset(seed=0)
+    for _ in range(2):
+        env.reset()
+        for _ in range(5):
+            env.step(3)  # "up" never leaves the top row
+    assert [line.split(",")[1:3] for line in path.read_text().split()[1:]] == [[e, s] for e in "12" for s in "012"]
+    assert drmg.certify(spec, path, drmg.Policy.uniform(spec)).gap == pytest.approx(3)
+
+
+@pytest.mark.parametrize("seeds", [(0, 1), (None, None), (0, 0)])
+def test_copies_share_the_file_but_not_their_draws(path, seeds):
+    env = Recorder(drmg.make("drmg/FailState-v0"), path)
+    copies = [copy.deepcopy(env) for _ in seeds]
+    for each, seed in zip(copies, seeds, strict=True):
+        each.reset(seed=seed)
+    for each in copies * 5:
+        each.step(ACTIONS)
+    assert len(path.read_text().split()) == 11
+    arguments = env.game_spec, path, drmg.Policy.uniform(env.game)
+    if seeds == (0, 0):
+        with pytest.raises(ValueError, match=r"every transition once"):
+            drmg.certify(*arguments)
+    else:
+        assert drmg.certify(*arguments).gap > 0
+
+
+def test_what_would_void_a_log_is_refused(path):
+    env = Recorder(drmg.make("drmg/FailState-v0"), path)
+    env.reset(seed=0)
+    env.step(ACTIONS)
+    with pytest.raises(ValueError, match="seed 0"):
+        env.reset(seed=0)
+    with pytest.raises(FileExistsError):
+        Recorder(env.env, path)
+    with pytest.raises(ValueError, match="nominal kernel"):
+        Recorder(ShiftedKernel(env.env, seed=0), path.with_name("other.csv"))
+    with pytest.raises(ValueError, match="nominal kernel"):
+        ShiftedKernel(env, seed=0).step(ACTIONS)
+    assert len(path.read_text().split()) == 2
