@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 
 import drmg
 
-STEPS, ATTACKED_EPISODES = 60_000, 1_000
+STEPS, ATTACKED_EPISODES = 40_000, 1_000
 
 
 def train(env):
@@ -24,8 +24,8 @@ def train(env):
     vector.venv.reset(seed=0)
     torch.manual_seed(0)
     np.random.seed(0)  # noqa: NPY002  (PPO shuffles with the global generator)
-    model = PPO("MlpPolicy", vector, n_steps=50, batch_size=400, n_epochs=5, learning_rate=3e-3, gamma=1.0)
-    return model.learn(STEPS)
+    settings = {"n_steps": 50, "batch_size": 400, "n_epochs": 5, "learning_rate": 3e-3, "ent_coef": 0.05}
+    return PPO("MlpPolicy", vector, gamma=1.0, gae_lambda=0.5, **settings).learn(STEPS)
 
 
 def probabilities(model, agents, agent, observations):
@@ -49,7 +49,7 @@ def first_agents_returns(model, env):
 
 def main():
     torch.set_num_threads(1)
-    env = drmg.make("drmg/RandomGame-v0")
+    env = drmg.make("drmg/RandomGame-v0", payoffs="team")
     model = train(env)
     policy = drmg.Policy.from_callable(env, partial(probabilities, model, env.possible_agents))
 

@@ -1,7 +1,8 @@
 import gymnasium
 import numpy as np
 import pytest
-from pettingzoo.utils import BaseParallelWrapper, BaseWrapper, aec_to_parallel, parallel_to_aec
+from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
 
 import drmg
 from drmg.envs import JointView, SeatView
@@ -18,6 +19,15 @@ class DoubledRewards(BaseParallelWrapper):
     def step(self, actions):
         observations, rewards, *rest = self.env.step(actions)
         return observations, {agent: 2 * reward for agent, reward in rewards.items()}, *rest
+
+
+class Opaque(ParallelEnv):
+    """A wrapper through which only the bare env can be seen."""
+
+    unwrapped = None
+
+    def __init__(self, env):
+        self.reset, self.step, self.unwrapped = env.reset, env.step, env.unwrapped
 
 
 def worst(policy, agent=0):
@@ -87,8 +97,7 @@ def test_stacking_is_refused():
     for env in (drmg.GameEnv(GAME), JointView(GAME)):
         with pytest.raises(ValueError, match="cannot be stacked"):
             AdversarialKernel(ShiftedKernel(env), POLICY)
-    hidden = aec_to_parallel(BaseWrapper(parallel_to_aec(ShiftedKernel(drmg.GameEnv(GAME)))))
-    env = AdversarialKernel(hidden, POLICY)
+    env = AdversarialKernel(Opaque(ShiftedKernel(drmg.GameEnv(GAME))), POLICY)
     env.reset()
     with pytest.raises(ValueError, match="cannot be stacked"):
         env.step(FIRST_ACTIONS)
