@@ -15,10 +15,11 @@ from drmg.importers import from_openspiel, from_toy_text, read_table
 from drmg.learners import Certificate, Ronavi, best_certified, certify
 from drmg.loading import load
 from drmg.planning import Evaluation, Solution, evaluate, solve, worst_kernel
+from drmg.support import version
 from drmg.support.threads import thread_limit
 from drmg.uncertainty import *  # noqa: F403  (so that a new set needs no line here)
 
-__version__ = "0.1.0"
+__version__ = version.VERSION
 
 __all__ = [
     "Certificate",

@@ -11,7 +11,6 @@ from drmg.envs.game_env import GameEnv
 from drmg.game import Game, GameSpec, Policy
 from drmg.game.foreign import ONLY_AGENT
 from drmg.game.policy import check_policy
-from drmg.planning.kernels import agent_number
 from drmg.support.arrays import FloatArray
 from drmg.support.seeding import Stream, generator
 
@@ -109,7 +108,7 @@ class SeatView(View):
         whole = self.parallel_env.game
         if agent is None or (others is None and whole.num_agents > 1):
             raise ValueError(f"one seat needs both agent= and others=, a drmg.Policy; got {agent!r} and {others!r}")
-        self.seat = agent_number(whole, agent)
+        self.seat = whole.agent_number(agent)
         self.action_space = spaces.Discrete(whole.num_actions[self.seat])
         joint = check_policy(Policy.uniform(whole) if others is None else others, whole).joint
         self._marginal: FloatArray = joint.sum(axis=2 + self.seat, keepdims=True)

@@ -14,7 +14,6 @@ from typing import Any, Self
 
 import numpy as np
 
-import drmg
 from drmg.envs import GAMES, GameEnv
 from drmg.envs.registry import game_options
 from drmg.equilibria.concepts import Equilibrium
@@ -25,8 +24,7 @@ from drmg.game import Game
 from drmg.learners import Learner, make_learner
 from drmg.learners.own import OwnCode
 from drmg.learners.registry import fill_options, learner_class, learner_options
-from drmg.planning.requirements import check_team
-from drmg.support import checks
+from drmg.support import checks, version
 from drmg.support.storage import Record
 from drmg.uncertainty import UncertaintySet
 
@@ -89,7 +87,7 @@ class Job:
     equilibrium: str
     episodes: int
     seed: int
-    version: str = field(default_factory=lambda: drmg.__version__)
+    version: str = field(default_factory=lambda: version.VERSION)
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -112,10 +110,10 @@ class Job:
 
     def start(self) -> tuple[Learner, GameEnv]:
         """A new learner, and a new env that has been seeded."""
-        if self.version != drmg.__version__:
-            raise ValueError(f"the run is for drmg {self.version}, but this machine has {drmg.__version__}")
+        if self.version != version.VERSION:
+            raise ValueError(f"the run is for drmg {self.version}, but this machine has {version.VERSION}")
         if self.equilibrium == "team":
-            check_team(self.game.game)
+            self.game.game.check_team()
         env = GameEnv(self.game.game, self.game.settings["options"].get("observation", "one-hot"))
         env.reset(seed=self.seed)
         kind = self.learner.code.load() if self.learner.code else self.learner.settings["name"]

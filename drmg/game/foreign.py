@@ -20,7 +20,7 @@ def attribute(env: Any, name: str) -> Any:
     while env is not None:
         if hasattr(env, name):
             return getattr(env, name)
-        env = getattr(env, "env", None)
+        env = getattr(env, "env", None) or getattr(env, "aec_env", None)  # the latter in PettingZoo's conversions
     return None
 
 

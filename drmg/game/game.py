@@ -198,6 +198,12 @@ class Game(Immutable):
             return len(self.rows.ends)
         return int(self.rows.start[(self.horizon - 1) * self.rows_per_step])
 
+    def agent_number(self, agent: str | int) -> int:
+        """The number of an agent that is given by name or number."""
+        if isinstance(agent, str):
+            return self.agents.index(checks.choice("agent", agent, self.agents))
+        return checks.integer("agent", agent, 0, self.num_agents - 1)
+
     def with_uncertainty(self, uncertainty: Uncertainty) -> Self:
         """The same game under other sets. It shares this game's memory."""
         game = copy.copy(self)

@@ -39,7 +39,7 @@ def worst_kernel(game: Game, policy: Policy, agent: str | int = "player_0") -> G
         policy: Of shape `(H, S, *A)`.
         agent: The attacked agent, by name or number.
     """
-    agent = agent_number(game, agent)
+    agent = game.agent_number(agent)
     _check_size(game, game.horizon)
     layers = []
     with announce_compiling():
@@ -57,7 +57,7 @@ def random_kernel(game: Game, agent: str | int = "player_0", seed: int | None = 
     The direction is the worst case for a random ranking of the row's outcomes, with a random state below them all where
     the set leaves the support. A stationary game whose radii are the same at every step stays stationary.
     """
-    agent, random = agent_number(game, agent), generator(seed, Stream.WRAPPER)
+    agent, random = game.agent_number(agent), generator(seed, Stream.WRAPPER)
     radii = game.uncertainty[agent].radii(game.horizon, game.num_states)
     stationary = game.is_stationary and bool((radii == radii[0]).all())
     steps = 1 if stationary else game.horizon
@@ -81,20 +81,13 @@ def given_kernel(game: Game, kernel: Game | ArrayLike, agent: str | int = "playe
             These keep the nominal rewards and ends of each next state.
         agent: Whose lowest-paying outcome sets the rewards where transitions leave the support.
     """
-    agent = agent_number(game, agent)
+    agent = game.agent_number(agent)
     if not isinstance(kernel, Game):
         return _from_transitions(game, checks.floats("kernel", kernel), agent)
     for name in ("horizon", "num_states", "num_actions", "terminal", "initial"):
         if not np.array_equal(theirs := getattr(kernel, name), ours := getattr(game, name)):
             raise ValueError(f"the kernel's {name} is {theirs}, but the game's is {ours}")
     return kernel.with_uncertainty(NOMINAL)
-
-
-def agent_number(game: Game, agent: str | int) -> int:
-    """The number of an agent that is given by name or number."""
-    if isinstance(agent, str):
-        return game.agents.index(checks.choice("agent", agent, game.agents))
-    return checks.integer("agent", agent, 0, game.num_agents - 1)
 
 
 @compiled

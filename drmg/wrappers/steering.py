@@ -13,7 +13,6 @@ from drmg.envs.sampler import Sampler
 from drmg.envs.views import SeatView, View
 from drmg.game import Game, GameSpec
 from drmg.game.foreign import attribute
-from drmg.planning.kernels import agent_number
 
 _STACKED = "kernel wrappers cannot be stacked, since only one kernel can be in force: wrap the env within"
 
@@ -44,7 +43,7 @@ class Steering:
             raise ValueError(_STACKED)
         default = bare.seat if isinstance(bare, SeatView) else 0
         self._base, self._nominal_sampler = base, base.sampler
-        self.agent = base.game.agents[agent_number(base.game, default if agent is None else agent)]
+        self.agent = base.game.agents[base.game.agent_number(default if agent is None else agent)]
 
     @property
     def kernel(self) -> Game:

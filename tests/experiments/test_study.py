@@ -48,7 +48,7 @@ def test_every_setting_changes_the_run(monkeypatch):
     games = [{"game_seed": 1}, *({"uncertainty": drmg.TV(each)} for each in (0.3, [[0.2], [0.1]], [[0.2], [0.15]]))]
     changed = [names(), *map(names, games), names(None, {"delta": 0.1}), names(None, {"name": "nash-vi"})]
     changed += [names(episodes=6), names(seeds=[1]), names(equilibrium="ce")]
-    monkeypatch.setattr(drmg, "__version__", "99")
+    monkeypatch.setattr(drmg.support.version, "VERSION", "99")
     assert len({name for (name,) in [*changed, names()]}) == len(changed) + 1
 
 

@@ -1,0 +1,267 @@
+"""Time drmg beside its peers, in one run and on one thread. docs/performance.md explains each line.
+
+python scripts/benchmark.py [--only speed scale soccer startup regret]
+"""
+
+import os
+
+# Before NumPy loads its BLAS.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+import itertools
+import json
+import multiprocessing
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Literal
+
+import gymnasium
+import numpy as np
+import pettingzoo
+import tyro
+from scipy.optimize import linprog
+
+import drmg
+
+SETS = ("tv:0.2", "kl:0.1")
+
+
+def benchmark_games(uncertainty):
+    cases = json.loads((Path(__file__).parents[1] / "tests/cases/benchmark_games.json").read_text())
+    return [drmg.Game(case["transitions"], case["rewards"], uncertainty) for case in cases]
+
+
+def seconds(*jobs, repeats=7):
+    """Each job's least CPU time per unit of work; a job returns how many units it did. They take turns, once warm."""
+    times = np.empty((1 + repeats, len(jobs)))
+    for turn, index in np.ndindex(times.shape):
+        start = time.process_time()
+        units = jobs[index]()
+        times[turn, index] = (time.process_time() - start) / units
+    return times[1:].min(axis=0)
+
+
+def repeated(function, count, units=1):
+    def job():
+        for _ in range(count):
+            function()
+        return count * units
+
+    return job
+
+
+def line(work, ours, peer_name, peer, at_most=None, faster=None):
+    ratio = f"{peer / ours:,.0f}x faster" if faster else f"{ours / peer:.2f}x its time"
+    met = ours * faster <= peer if faster else at_most is None or ours <= at_most * peer
+    target = f"{faster}x" if faster else f"{at_most}x"
+    verdict = "" if at_most is faster is None else f"{target}: {'met' if met else 'MISSED'}"
+    print(f"| {work} | {ours * 1e6:,.3g} µs | {peer_name} | {peer * 1e6:,.4g} µs | {ratio} | {verdict} |", flush=True)
+
+
+def worst_values(random):
+    for (ball, at_most), states in itertools.product([(drmg.TV(0.2), 7), (drmg.KL(0.1), 40)], (100, 1000)):
+        p, values = random.dirichlet(np.ones(states), 4000), random.random(states)
+        jobs = (lambda p=p, v=values, ball=ball: ball.worst_value(p, v)), (lambda p=p, v=values: p @ v)
+        ours, peer = seconds(*(repeated(job, 5, len(p)) for job in jobs))
+        line(f"`{ball!r}.worst_value`, S = {states:,}, a row", ours, "`p @ values`", peer, at_most)
+
+
+def cce_program(payoffs):
+    """The objective and the incentive constraints of the best CCE of a 3x3 game."""
+    first, second = payoffs
+    gains = [first[[action]] - first for action in range(3)] + [second[:, [action]] - second for action in range(3)]
+    return (first + second).ravel(), np.reshape(gains, (6, 9))
+
+
+def equilibria(random):
+    from quantecon.optimize import linprog_simplex
+
+    states = 10_000
+    state, *actions = np.indices((states, 3, 3)).reshape(3, -1)
+    payoffs = random.random((states, 2, 3, 3))
+    game = drmg.Game.from_outcomes(
+        state=state,
+        actions=np.stack(actions, axis=1),
+        probability=np.ones(len(state)),
+        next_state=state,
+        rewards=payoffs[state, :, *actions],
+        horizon=1,
+    )
+    programs = itertools.cycle([cce_program(each) for each in payoffs[:200]])
+    rest = {"b_ub": np.zeros(6), "A_eq": np.ones((1, 9)), "b_eq": np.ones(1)}
+
+    def highs():
+        welfare, gains = next(programs)
+        linprog(-welfare, A_ub=gains, **rest, method="highs")
+
+    def simplex():
+        welfare, gains = next(programs)
+        linprog_simplex(welfare, A_ub=gains, **rest)
+
+    solving = repeated(lambda: drmg.solve(game, progress=False), 3, states)
+    ours, scipy, quantecon = seconds(solving, repeated(highs, 200), repeated(simplex, 2000))
+    line("`solve`, CCE, H = 1, 10,000 3x3 games, a game", ours, "HiGHS", scipy, faster=500)
+    line("the same", ours, "QuantEcon's simplex", quantecon)
+
+    for uncertainty, faster in zip(SETS, (300, 150), strict=True):
+        ours, scipy = seconds(training(uncertainty, 5000, replan_growth=0), repeated(highs, 200, 1 / 30), repeats=4)
+        line(f"`train`, `replan_growth=0`, {uncertainty}, an episode", ours, "30 HiGHS calls", scipy, faster=faster)
+
+
+def training(uncertainty, episodes, units=1, **settings):
+    env = drmg.GameEnv(benchmark_games(uncertainty)[0])
+
+    def job():
+        drmg.train(drmg.Ronavi(env.game_spec, seed=0, **settings), env, episodes, seed=0, progress=False)
+        return episodes * units
+
+    return job
+
+
+def stepping(env, action, steps=1000, episodes=30):
+    """Long episodes, so that resets hardly count."""
+
+    def job():
+        for episode in range(episodes):
+            env.reset(seed=episode)
+            for _ in range(steps):
+                env.step(action)
+        return steps * episodes
+
+    return job
+
+
+def environments():
+    lake = stepping(gymnasium.make("FrozenLake-v1").unwrapped, 3)  # "up" never ends the episode
+    for uncertainty in SETS:
+        ours, peer = seconds(training(uncertainty, 100_000, units=5), lake, repeats=3)
+        line(f"`train`, defaults, {uncertainty}, an env step", ours, "a FrozenLake step", peer, 1.5)
+
+    both = {"player_0": 1, "player_1": 2}
+    game = stepping(drmg.make("drmg/RandomGame-v0", horizon=1000), both)
+    rps = stepping(pettingzoo.make("parallel", "classic/rps-v2", max_cycles=1000), both, episodes=3)
+    vector = gymnasium.make_vec("drmg/FailState-v0", 1024, observation="index")
+    vector.reset(seed=0)
+    actions = np.random.default_rng(0).integers(3, size=(1024, 2))
+    # Every sixth call resets the copies: it takes time, but does not count as steps.
+    ours, many, peer, theirs = seconds(game, repeated(lambda: vector.step(actions), 600, 1024 * 5 / 6), lake, rps)
+    line("`GameEnv.step`, two agents", ours, "a FrozenLake step", peer, 0.6)
+    line("the same", ours, "PettingZoo's rps", theirs)
+    line("`make_vec`, 1,024 copies, a step of one", many, "a FrozenLake step", peer, faster=100)
+
+
+def speed():
+    print("| Work | drmg | Beside | Its time | Ratio | Target |\n|---|---|---|---|---|---|")
+    with drmg.thread_limit(1):
+        worst_values(np.random.default_rng(0))
+        equilibria(np.random.default_rng(0))
+        environments()
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+def wall(function, *arguments, **options):
+    start = time.perf_counter()
+    result = function(*arguments, **options)
+    return result, time.perf_counter() - start
+
+
+def solve_large(states):
+    small = drmg.make("drmg/RandomGame-v0").game
+    drmg.evaluate(small, drmg.solve(small).policy)
+    game = drmg.make("drmg/RandomGame-v0", actions=4, states=states, outcomes=5, horizon=20).game
+    times, values = [], []
+    for threads in (1, os.cpu_count()):
+        with drmg.thread_limit(threads):
+            solution, solving = wall(drmg.solve, game, progress=False)
+            result, evaluating = wall(drmg.evaluate, game, solution.policy, progress=False)
+        times += [solving, evaluating]
+        values.append(hash(result.deviation_values.tobytes()))
+        del solution, result
+    return times, peak_megabytes(), values[0] == values[1]
+
+
+def scale():
+    print(f"| States | `solve` | `evaluate` | `solve`, {os.cpu_count()} threads | `evaluate` | Peak | Same bits |")
+    results = {states: in_new_process(solve_large, states) for states in (10_000, 100_000)}
+    for states, (times, peak, same) in results.items():
+        print(f"| {states:,} |", *(f"{each:.2f} s |" for each in times), f"{peak:,.0f} MB | {same} |")
+    print(
+        "| ratio |",
+        *(f"{large / small:.1f} |" for small, large in zip(*(times for times, *_ in results.values()), strict=True)),
+    )
+
+
+def learn_soccer(options):
+    env = drmg.make("drmg/Soccer-v0", **options)
+    drmg.train(drmg.Ronavi(env.game_spec), env, 100, progress=False)
+    before = peak_megabytes()
+    learner = drmg.Ronavi(env.game_spec, seed=0)
+    run, took = wall(drmg.train, learner, env, 100_000, seed=0, progress=False)
+    gaps = " | ".join(f"{run.gaps[end // 2 : end].mean():.3f}" for end in (1000, 10_000, 30_000, 100_000))
+    return (
+        f"{env.game.num_states} | {took:.0f} s | {learner.plans} | {before:.0f}, {peak_megabytes():.0f} MB | {gaps} |"
+    )
+
+
+def soccer():
+    print(
+        "| Pitch | States | 100,000 episodes | Plans | Peak before, after | Gap by 1,000 | 10,000 | 30,000 | 100,000 |"
+    )
+    for rows, columns in ((2, 3), (4, 5)):
+        print(f"| {rows}x{columns} |", in_new_process(learn_soccer, {"rows": rows, "columns": columns}), flush=True)
+
+
+def startup():
+    first_run = "import drmg; env = drmg.make('drmg/FailState-v0'); drmg.train(drmg.Ronavi(env.game_spec), env, 100)"
+    with tempfile.TemporaryDirectory() as cache:
+        for name, code in [
+            ("importing numba, gymnasium and pettingzoo", "import numba, gymnasium, pettingzoo"),
+            ("`import drmg`", "import drmg"),
+            ("the first `train` ever, 100 episodes", first_run),
+            ("the same, cached", first_run),
+        ]:
+            options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "check": True, "capture_output": True}
+            print(f"| {name} | {wall(subprocess.run, [sys.executable, '-c', code], **options)[1]:.1f} s |", flush=True)
+
+
+def regret(seeds=3):
+    print("| Set | Equilibrium | Regret | Its standard error | Best certificate | Certificates below the gap |")
+    for uncertainty, equilibrium in itertools.product(SETS, ("cce", "ce", "nash")):
+        results = []
+        for game, seed in itertools.product(benchmark_games(uncertainty), range(seeds)):
+            env = drmg.GameEnv(game)
+            run = drmg.train(drmg.Ronavi(env.game_spec, equilibrium, seed=seed), env, 100_000, seed, progress=False)
+            results.append((run.regret[-1], run.certificate, (run.certificates < run.gaps).sum()))
+        regrets, certificates, false = np.transpose(results)
+        error = np.sqrt(regrets.reshape(-1, seeds).var(axis=1, ddof=1).mean() / len(regrets))
+        print(
+            f"| {uncertainty} | {equilibrium} | {regrets.mean():,.0f} | {error:.0f} | {certificates.mean():.4f} | {false.sum():.0f} |",
+            flush=True,
+        )
+
+
+Part = Literal["speed", "scale", "soccer", "startup", "regret"]
+
+
+def main(only: tuple[Part, ...] = Part.__args__) -> None:
+    """Print one Markdown table for each part."""
+    for part in only:
+        print(f"\n## {part}\n", flush=True)
+        globals()[part]()
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
