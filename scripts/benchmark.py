@@ -247,10 +247,8 @@ def regret(seeds=3):
             results.append((run.regret[-1], run.certificate, (run.certificates < run.gaps).sum()))
         regrets, certificates, false = np.transpose(results)
         error = np.sqrt(regrets.reshape(-1, seeds).var(axis=1, ddof=1).mean() / len(regrets))
-        print(
-            f"| {uncertainty} | {equilibrium} | {regrets.mean():,.0f} | {error:.0f} | {certificates.mean():.4f} | {false.sum():.0f} |",
-            flush=True,
-        )
+        figures = f"{regrets.mean():,.0f} | {error:.0f} | {certificates.mean():.4f} | {false.sum():.0f}"
+        print(f"| {uncertainty} | {equilibrium} | {figures} |", flush=True)
 
 
 Part = Literal["speed", "scale", "soccer", "startup", "regret"]

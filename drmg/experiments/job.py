@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
@@ -122,7 +122,7 @@ class Job:
 
     def save_settings(self, folder: Path) -> None:
         """Write the settings, and the versions of what computes on this machine."""
-        versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+        versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
         write_json(folder / SETTINGS, self.settings | {"versions": versions})
 
     def check_same(self, stored: Record, what: str) -> None:
