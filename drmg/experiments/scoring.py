@@ -11,7 +11,7 @@ from drmg.game import Game, GameSpec, Policy
 from drmg.game.foreign import attribute
 from drmg.game.reading import how_it_ends, state_of
 from drmg.learners import Learner
-from drmg.planning.evaluate import Evaluator
+from drmg.planning.evaluator import Evaluator
 
 
 class Scorer:
@@ -68,7 +68,8 @@ class Scorer:
         if changed:
             self._scored = policy
             if self._evaluator is not None:
-                self._gaps = self._evaluator.state_gaps(policy).data
+                self._evaluator.score(policy)
+                self._gaps = self._evaluator.state_gaps.data
         if self._certifies and (changed or self._learner.certificates is not self._bounds):  # type: ignore[attr-defined]
             self._take_certificates(policy)
         if math.isnan(self.certificate):

@@ -46,9 +46,9 @@ class Policy(Immutable):
 
     @classmethod
     def unchecked(cls, joint: FloatArray) -> Self:
-        """Take over a valid C-ordered array, which nobody else may hold, without checking or copying it."""
+        """Take over a valid array, which nobody else may hold, without checking or copying it."""
         policy = cls.__new__(cls)
-        policy._set(joint=joint)
+        policy._set(joint=np.ascontiguousarray(joint, np.float64))
         return policy
 
     @classmethod

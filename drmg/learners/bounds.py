@@ -21,7 +21,7 @@ from drmg.learners.knowledge import (
 from drmg.learners.paper import PaperBonus, paper_bound
 from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray
-from drmg.support.jit import compiled, inner
+from drmg.support.jit import Pinned, compiled, inner
 
 Bounds: TypeAlias = CertifiedBounds | PaperBonus
 
@@ -47,12 +47,13 @@ class Estimator:
         self._known = Knowledge(
             facts, counts.seen, no_confidence(len(counts.seen.visits)), bonus, new_scratch(8), False
         )
+        self._update_confidence = Pinned(update_confidence)
         self.rounding = _ROUNDING * spec.horizon * float(np.abs(spec.reward_range).max())
 
     def update(self) -> Knowledge:
         """Take in the visits since the last call."""
         counts, (facts, _, confidence, bonus, scratch, _) = self._counts, self._known
-        update_confidence(counts.seen, confidence, self._evidence, self._shrink, facts.min_probability)
+        self._update_confidence.call(counts.seen, confidence, self._evidence, self._shrink, facts.min_probability)
         if counts.longest_row + 2 > len(scratch.p):
             scratch = new_scratch(2 * counts.longest_row)
         ends_early = bool(counts.spec.ends_early or counts.ended_early)

@@ -3,11 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from drmg.game import GameSpec, Policy
+
+#: The cells that are played, and the thresholds between them.
+_Choices: TypeAlias = tuple[list[int], list[float]]
 
 
 class Learner(Protocol):
@@ -52,7 +55,7 @@ class Player:
     def follow(self, policy: Policy) -> None:
         """Play `policy` from now on."""
         self.policy, self._flat = policy, policy.flat
-        self._choices: dict[tuple[int, int], tuple[list[int], list[float]]] = {}
+        self._choices: dict[tuple[int, int], _Choices] = {}
 
     def draw(self, step: int, state: int) -> tuple[int, dict[Any, int]]:
         """One joint action: its cell, and a new dict of each agent's action."""
@@ -60,11 +63,15 @@ class Player:
         cell = cells[bisect_right(thresholds, self.random.random())] if thresholds else cells[0]
         return cell, (self._actions.get(cell) or self._split(cell)).copy()
 
-    def _read(self, step: int, state: int) -> tuple[list[int], list[float]]:
-        play = self._flat[step, state]
-        cells = play.nonzero()[0].tolist()
-        self._choices[step, state] = cells, list(accumulate(play[cells[:-1]].tolist())) if len(cells) > 1 else []
-        return self._choices[step, state]
+    def _read(self, step: int, state: int) -> _Choices:
+        play = self._flat[step, state].tolist()
+        if 1.0 in play:
+            choices: _Choices = [play.index(1.0)], []
+        else:
+            cells = [cell for cell, probability in enumerate(play) if probability]
+            choices = cells, list(accumulate(filter(None, play)))[:-1]
+        self._choices[step, state] = choices
+        return choices
 
     def _split(self, cell: int) -> dict[Any, int]:
         actions = map(int, np.unravel_index(cell, self._spec.num_actions))

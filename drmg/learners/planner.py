@@ -11,7 +11,7 @@ from drmg.learners.counts import ENDED, NONE, Counts
 from drmg.learners.knowledge import Knowledge, later_bounds
 from drmg.support import checks, threads
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
-from drmg.support.jit import compiled, inner
+from drmg.support.jit import Pinned, compiled_lean, inner
 
 
 class Plan(NamedTuple):
@@ -39,7 +39,8 @@ class Planner:
         checks.table_size("the learner's Q (agents x horizon x states x joint actions)", agents, horizon, states, cells)
         self.estimator, self._equilibrium = Estimator(counts, bounds, delta), int(equilibrium)
         self._blocks = threads.state_blocks(states, agents * states * cells)
-        self._reusable = False
+        self._small = threads.is_small(horizon, agents * states * cells)
+        self._reusable, self._advance = False, Pinned(_advance)
         self.plan = Plan(
             upper_q=np.zeros((horizon, states, agents, cells)),
             joint=np.zeros((horizon, states, cells)),
@@ -58,16 +59,15 @@ class Planner:
         """Plan from the current counts."""
         reuse, self._reusable = self._reusable, False  # it stays so if Ctrl-C leaves the plan half done
         known, plan, step = self.estimator.update(), self.plan, len(self.plan.joint)
-        small = plan.upper_q.size <= 20 * threads.BLOCK_WORK and len(self._blocks) == 1
-        while (step := _advance(known, plan, self._equilibrium, step, reuse, small)) >= 0:
-            visits = _visits(known, plan, step)
+        while (step := self._advance.call(known, plan, self._equilibrium, step, reuse, self._small)) >= 0:
+            visits = _visits.py_func(known, plan, step)
             for block in self._blocks:
                 q, joint = plan.upper_q[step, block], plan.joint[step, block]
                 solve_games(q, known.facts.num_actions, self._equilibrium, visits[block], plan.unsolved[block], joint)
         self._reusable = True
 
 
-@compiled
+@compiled_lean
 def _advance(known: Knowledge, plan: Plan, equilibrium: int, step: int, reuse: bool, small: bool) -> int:
     """Go on from `step`, whose games are solved. Return a step whose games the caller must solve, or -1 when done."""
     while True:
@@ -86,14 +86,14 @@ def _advance(known: Knowledge, plan: Plan, equilibrium: int, step: int, reuse: b
             return step
 
 
-@compiled
+@inner(inline="always")
 def _visits(known: Knowledge, plan: Plan, step: int) -> IntArray:
     _, states, cells = plan.joint.shape
     first = known.facts.first_rows[step]
     return known.seen.visits[first : first + states * cells].reshape(states, cells)
 
 
-@inner
+@inner(inline="always")
 def _revise_upper_q(known: Knowledge, plan: Plan, step: int, reuse: bool) -> None:
     """Eq. (7) wherever a row's counts, or the bounds that it leads to, have changed."""
     _, states, agents, cells = plan.upper_q.shape
@@ -135,7 +135,7 @@ def _is_stale(known: Knowledge, row: int, moved: BoolArray, unseen_moved: bool) 
     return slot != NONE
 
 
-@inner
+@inner(inline="always")
 def _average(known: Knowledge, plan: Plan, equilibrium: int, step: int) -> None:
     """Eqs. (8), (10) and (11) in the stale states. Eq. (8) is needed only for the joint actions that are played."""
     _, states, agents, cells = plan.upper_q.shape

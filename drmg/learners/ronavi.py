@@ -85,7 +85,8 @@ class Ronavi:
         self._planner = Planner(self._counts, Equilibrium.parse(self.equilibrium), self.bounds, self.delta)
         self._in_order, self._planned = in_agent_order(self.spec), self._planned_visits.data
         self._first_rows, self._cells = self._counts.first_rows.tolist(), self.spec.num_joint_actions
-        self._team = self.equilibrium == "team"
+        self._team, self._last_step = self.equilibrium == "team", self.spec.horizon - 1
+        self._all_false = dict.fromkeys(self.spec.agents, False)
 
     def start_episode(self) -> None:
         """Call it after every `reset`."""
@@ -120,8 +121,10 @@ class Ronavi:
         row, step = self._row, self._step
         if row is None or step is None:
             raise RuntimeError("each observe() must follow one act()")
-        terminated, over = how_it_ends(terminations, truncations)
-        last = step + 1 == self.spec.horizon
+        terminated = over = False
+        if terminations != self._all_false or truncations != self._all_false:
+            terminated, over = how_it_ends(terminations, truncations)
+        last = step == self._last_step
         state = ENDED if terminated or last else state_of(self.spec, observations)
         paid = self._in_order(rewards)
         if self._team and min(paid) != max(paid):

@@ -51,8 +51,8 @@ def work_per_step(game: Game) -> int:
 
 
 @compiled
-def new_scratch(model: Model) -> Scratch:
-    size = model.longest_row + 1
+def new_scratch(longest_row: int) -> Scratch:
+    size = longest_row + 1
     floats = np.empty((4, size))
     order = np.empty(size, np.int64)
     order[-1] = 0
@@ -60,10 +60,10 @@ def new_scratch(model: Model) -> Scratch:
 
 
 @compiled
-def lowest_values(model: Model, values: FloatArray, step: int, lowest: FloatArray) -> None:
+def lowest_values(ends_early: bool, values: FloatArray, step: int, lowest: FloatArray) -> None:
     """The least that each agent can be left with after `step`. values: (n, H + 1, S), lowest: (n,)."""
     for agent in range(len(lowest)):
-        least = 0.0 if model.ends_early else np.inf
+        least = 0.0 if ends_early else np.inf
         for state in range(values.shape[2]):
             least = min(least, values[agent, step + 1, state])
         lowest[agent] = least
@@ -74,7 +74,7 @@ def row_of(model: Model, step: int, state: int, cell: int) -> int:
     return step * model.rows_per_step + state * model.num_cells + cell
 
 
-@inner
+@inner(forceinline=True)
 def backup(
     model: Model, row: int, agent: int, radius: float, later: FloatArray, lowest: float, scratch: Scratch
 ) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from drmg.game import Game, Policy
 from drmg.game.game import NOMINAL
 from drmg.planning.backup import Model, backup, model_of, new_scratch, work_per_step
-from drmg.planning.evaluate import Evaluator
+from drmg.planning.evaluate import evaluate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import announce_compiling, compiled
@@ -43,7 +43,7 @@ def worst_kernel(game: Game, policy: Policy, agent: str | int = "player_0") -> G
     _check_size(game, game.horizon)
     layers = []
     with announce_compiling():
-        values, model = Evaluator(game, "cce").induct(policy)[0][agent], model_of(game)
+        values, model = evaluate(game, policy, progress=False).values[agent], model_of(game)
         for step, later in enumerate(values[1:]):
             destination = _END if game.ends_early and later.min() > 0 else later.argmin()
             layers.append(_new_layer(game, step, destination))
@@ -93,7 +93,7 @@ def given_kernel(game: Game, kernel: Game | ArrayLike, agent: str | int = "playe
 @compiled
 def _fill_worst(model: Model, agent: int, step: int, later: FloatArray, lowest: float, layer: _Layer) -> None:
     """Read each row's worst distribution out of the backup. `later` (S,) holds the values after `step`."""
-    scratch, rows, first_row = new_scratch(model), model.rows, step * model.rows_per_step
+    scratch, rows, first_row = new_scratch(model.longest_row), model.rows, step * model.rows_per_step
     for at in range(len(layer.moved)):
         row, radius = first_row + at, model.balls.radius[agent, step, at // model.num_cells]
         if radius == 0:
@@ -113,7 +113,7 @@ def _fill_worst(model: Model, agent: int, step: int, later: FloatArray, lowest: 
 @compiled
 def _fill_random(model: Model, agent: int, step: int, worth: FloatArray, layer: _Layer) -> None:
     """The worst case of each row if its outcomes had this `worth`, in [0, 1), and the floor were lower still."""
-    scratch, start, first_row = new_scratch(model), model.rows.start, step * model.rows_per_step
+    scratch, start, first_row = new_scratch(model.longest_row), model.rows.start, step * model.rows_per_step
     leaves_support = model.balls.leaves_support[agent]
     for at in range(len(layer.moved)):
         row, radius = first_row + at, model.balls.radius[agent, step, at // model.num_cells]

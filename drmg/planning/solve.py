@@ -53,7 +53,7 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
         values[:, step, block] = np.einsum("sa,sna->ns", play, q)
 
     def task(step: int) -> Callable[[slice], None]:
-        lowest_values(model, values, step, lowest)
+        lowest_values(model.ends_early, values, step, lowest)
         return partial(solve_block, step)
 
     with announce_compiling():
@@ -75,7 +75,7 @@ def robust_q(game: Game, values: FloatArray) -> FloatArray:
     model, lowest = model_of(game), np.empty(game.num_agents)
     q = np.empty((game.num_agents, game.horizon, game.num_states, game.num_joint_actions))
     for step in range(game.horizon):
-        lowest_values(model, values, step, lowest)
+        lowest_values(model.ends_early, values, step, lowest)
         q[:, step] = _robust_q(model, values, lowest, step, 0, game.num_states).swapaxes(0, 1)
     return q.reshape(*q.shape[:3], *game.num_actions)
 
@@ -85,7 +85,7 @@ def _robust_q(
     model: Model, values: FloatArray, lowest: FloatArray, step: int, first_state: int, stop_state: int
 ) -> FloatArray:
     """Every agent's Q in a block of B states, `(B, n, A)`."""
-    scratch = new_scratch(model)
+    scratch = new_scratch(model.longest_row)
     q = np.empty((stop_state - first_state, len(values), model.num_cells))
     for agent in range(len(values)):
         later = values[agent, step + 1]

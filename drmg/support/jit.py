@@ -22,7 +22,12 @@ _COMPILES = re.compile(rb"drmg\.support\.jit import|def worst_case")
 
 def compiled(function: Function) -> Function:
     """Compile an entry point: Python may call it, and it may allocate."""
-    return _cached(numba.njit, function, _nrt=True)
+    return _cached(numba.njit, function, _nrt=True, no_cfunc_wrapper=True)
+
+
+def compiled_lean(function: Function) -> Function:
+    """Compile an entry point that allocates nothing itself, and so, like `inner`, need not count references."""
+    return _cached(numba.njit, function, _nrt=False, no_cfunc_wrapper=True)
 
 
 def inner(function: Function | None = None, **options: Any) -> Any:
@@ -33,6 +38,21 @@ def inner(function: Function | None = None, **options: Any) -> Any:
     """
     decorate = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS, **options)
     return decorate if function is None else decorate(function)
+
+
+class Pinned:
+    """Calls an entry point with the argument types of its first call, which every later call must have too.
+
+    Numba otherwise works the types out on each call, and for tuples of many arrays that outlasts a small game's plan.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self._function.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)
 
 
 @cache

@@ -32,6 +32,11 @@ def state_blocks(num_states: int, work: int) -> list[slice]:
     return [slice(first, min(first + size, num_states)) for first in range(0, num_states, size)]
 
 
+def is_small(horizon: int, work: int) -> bool:
+    """Whether a game with this work a step is one block, and so quick that all its steps fit in one compiled call."""
+    return work <= BLOCK_WORK and horizon * work <= 20 * BLOCK_WORK
+
+
 def backward(
     horizon: int, blocks: list[slice], task: Callable[[int], Callable[[slice], object]], label: str = ""
 ) -> None:
