@@ -40,10 +40,12 @@ class GameEnv(ParallelEnv[str, Any, Any]):
         current_state: The state now.
         last_move: Once `current_step` is positive, the last joint action's flat index, and the rewards by agent.
         sampler: Draws the outcomes. A kernel wrapper replaces it during its own `step`.
+        shifted_steps: How often that has happened.
     """
 
     agents: list[str]
     last_move: tuple[int, dict[str, float]]
+    shifted_steps = 0
     _np_random: np.random.Generator | None = None
 
     def __init__(self, game: Game, observation: str = "one-hot", render_mode: str | None = None) -> None:

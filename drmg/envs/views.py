@@ -34,6 +34,11 @@ class View(gymnasium.Env[Any, Any]):
         self.metadata, self.render_mode = dict(env.metadata), env.render_mode
         self.encoding, self.observation_space = env.encoding, env.encoding.space()
 
+    @property
+    def shifted_steps(self) -> int:
+        """How many steps a kernel wrapper has steered."""
+        return self.parallel_env.shifted_steps
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Without a seed the stream of episodes continues. `options` are ignored."""
         if seed is not None:

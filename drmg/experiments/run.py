@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: The files of a saved run. The result is written last, so it marks the others as whole.
 EPISODES, POLICY, RESULT = "episodes.csv", "policy.npz", "result.json"
+NO_BOUND = "the learner has no certified bound"
 _LINES_AT_ONCE = 10_000
 
 
@@ -37,6 +38,7 @@ class Run(Immutable):
         certificate: That policy's certificate, the largest over the start states.
         gap: That policy's exact gap, averaged over the initial distribution. None without a game.
         missing_facts: What the spec would have to state for the certificate to close.
+        withheld: Why the learner's certificates were replaced by NaN, if they were.
     """
 
     agents: tuple[Any, ...]
@@ -48,6 +50,7 @@ class Run(Immutable):
     certificate: float
     gap: float | None
     missing_facts: tuple[str, ...] = ()
+    withheld: str = ""
 
     @cached_property
     def regret(self) -> FloatArray | None:
@@ -60,7 +63,7 @@ class Run(Immutable):
         if self.gaps is not None and self.regret is not None:
             lines += [("final gap", f"{self.gaps[-1]:.4g}"), ("regret", f"{self.regret[-1]:,.1f}")]
         if math.isnan(self.certificate):
-            lines.append(("certificate", "none: the learner has no bound on what is scored"))
+            lines.append(("certificate", f"none: {self.withheld or NO_BOUND}"))
         else:
             exact = "" if self.gap is None else f", whose exact gap is {self.gap:.4g}"
             lines.append(("certificate", f"{self.certificate:.4g} for the best-certified policy{exact}"))
@@ -96,6 +99,7 @@ class Run(Immutable):
             "certificate": None if math.isnan(self.certificate) else self.certificate,
             "policy_gap": self.gap,
             "missing_facts": self.missing_facts,
+            "withheld": self.withheld,
         }
         write_json(folder / RESULT, result)
 
@@ -120,6 +124,7 @@ class Run(Immutable):
             certificate=math.nan if result["certificate"] is None else result["certificate"],
             gap=result["policy_gap"],
             missing_facts=tuple(result["missing_facts"]),
+            withheld=result["withheld"],
         )
 
     def plot(self, path: PathLike | None = None, title: str | None = None) -> "Figure":

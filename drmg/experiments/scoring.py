@@ -1,17 +1,22 @@
 """Scores each episode's policy exactly, and decides whether a learner's certificates speak of what is scored."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from drmg.equilibria.concepts import Equilibrium
+from drmg.experiments.play_check import PlayCheck
+from drmg.experiments.run import NO_BOUND
 from drmg.game import Game, GameSpec, Policy
-from drmg.game.foreign import attribute
-from drmg.game.reading import how_it_ends, state_of
+from drmg.game.facts import untrue_fact
+from drmg.game.foreign import attribute, shifted_steps
 from drmg.learners import Learner
 from drmg.planning.evaluator import Evaluator
+from drmg.support.arrays import FloatArray
+
+_OTHER_PLAY = "the learner has played under a kernel wrapper, or in another game"
+_MIXED = "mixed"
 
 
 class Scorer:
@@ -20,7 +25,8 @@ class Scorer:
     Attributes:
         game: What is scored against, if anything.
         equilibrium: What is scored by.
-        must_check_play: Whether the env is only claimed, and not known, to play `game`.
+        play_check: What to step the env through, where it is only claimed, and not known, to play `game`.
+        withheld: Why there are no certificates; empty if there are.
         policy: The best-certified policy so far, or without certificates the latest.
         certificate: Its certificate, the largest over the start states.
     """
@@ -30,36 +36,51 @@ class Scorer:
     def __init__(self, learner: Learner, env: Any, game: Game | None, equilibrium: str | None) -> None:
         own_game = getattr(getattr(env, "unwrapped", None), "game", None)
         own_game = own_game if isinstance(own_game, Game) else None
-        own_equilibrium = Equilibrium.parse(getattr(learner, "equilibrium", "cce"))
-        scored_by = own_equilibrium if equilibrium is None else Equilibrium.parse(equilibrium)
-        self._learner, self.equilibrium = learner, scored_by.name.lower()
+        own_equilibrium = getattr(learner, "equilibrium", "cce")
+        self.equilibrium = Equilibrium.parse(own_equilibrium if equilibrium is None else equilibrium).name.lower()
         self.game = own_game if game is None else _checked(game)
-        self._evaluator = (
-            None if self.game is None else Evaluator(_sized_like(self.game, learner.spec), self.equilibrium)
-        )
-
-        nominal = attribute(env, "kernel") is None
-        if not nominal and hasattr(learner, "played_nominal"):
-            learner.played_nominal = False
-        same_game = (
-            game is None or own_game is None or game.rows is own_game.rows or game.checksum() == own_game.checksum()
-        )
-        self.must_check_play = (
-            self.game is not None and nominal and same_game and not (own_game and env is env.unwrapped)
-        )
-        self._certifies = (
-            hasattr(learner, "certificates")
-            and nominal
-            and getattr(learner, "played_nominal", True)
-            and same_game
-            and scored_by == own_equilibrium
-            and (self.game is None or self.game.uncertainty == learner.spec.uncertainty)
-        )
+        self._learner, self._env, self._shifted_steps = learner, env, shifted_steps(env)
+        self._evaluator = self.play_check = None
+        played = None if self.game is None else (own_game or self.game).checksum()
+        self._record_source(played if attribute(env, "kernel") is None else _MIXED)
+        same_game = self.game is None or self.game is own_game or self.game.checksum() == played
+        if self.game is not None:
+            self._evaluator = Evaluator(_sized_like(self.game, learner.spec), self.equilibrium)
+            if same_game and attribute(env, "kernel") is None and not (own_game and env is env.unwrapped):
+                self.play_check = PlayCheck(self.game, learner.spec)
+        self.withheld = self._why_uncertified(same_game, Equilibrium.parse(own_equilibrium).name.lower())
         self._starts = np.array(learner.spec.start_states)
         self.certificate = math.nan
         self._scored: Any = None
         self._bounds: Any = None
         self._gaps = self._certificates = np.full(learner.spec.num_states, math.nan).data
+
+    def _record_source(self, source: str | None) -> None:
+        """Note on the learner what it plays, since its counts outlive this run."""
+        earlier = getattr(self._learner, "source", None)
+        self._source = _MIXED if earlier and source and earlier != source else source or earlier
+        if hasattr(self._learner, "source"):
+            self._learner.source = self._source
+
+    def _why_uncertified(self, same_game: bool, own_equilibrium: str) -> str:
+        spec = self._learner.spec
+        if not hasattr(self._learner, "certificates"):
+            return NO_BOUND
+        if self._source == _MIXED:
+            return _OTHER_PLAY
+        if not same_game:
+            return "the env plays another game than the one that is scored"
+        if own_equilibrium != self.equilibrium:
+            return f"the learner bounds the {own_equilibrium} gap, not the {self.equilibrium} gap"
+        fact = "" if self.game is None else untrue_fact(spec, self.game)
+        return f"the learner's spec and the scored game differ in {fact}" if fact else ""
+
+    def finish(self, certificates: FloatArray) -> None:
+        """Void the run's certificates if a kernel wrapper was at work behind another wrapper that hid it."""
+        if shifted_steps(self._env) != self._shifted_steps:
+            self._record_source(_MIXED)
+            self.withheld, self.certificate, self.policy = self.withheld or _OTHER_PLAY, math.nan, self._scored
+            certificates[:] = math.nan
 
     def score(self, state: int) -> tuple[float, float]:
         """The gap and the certificate from `state`; NaN where there is none."""
@@ -70,7 +91,7 @@ class Scorer:
             if self._evaluator is not None:
                 self._evaluator.score(policy)
                 self._gaps = self._evaluator.state_gaps.data
-        if self._certifies and (changed or self._learner.certificates is not self._bounds):  # type: ignore[attr-defined]
+        if not self.withheld and (changed or self._learner.certificates is not self._bounds):  # type: ignore[attr-defined]
             self._take_certificates(policy)
         if math.isnan(self.certificate):
             self.policy = policy
@@ -96,27 +117,3 @@ def _sized_like(game: Game, spec: GameSpec) -> Game:
     if sizes[0] != sizes[1]:
         raise ValueError(f"the game has (horizon, states, actions) = {sizes[0]}, but the learner's spec has {sizes[1]}")
     return game
-
-
-def check_play(
-    game: Game, spec: GameSpec, step: int, state: int, actions: Mapping[Any, int], result: tuple[Any, ...]
-) -> None:
-    """Refuse a step that `game` cannot have made: gaps in another game or numbering of states mean nothing."""
-    observations, rewards, terminations, truncations, _ = result
-    joint = [int(actions[agent]) for agent in spec.agents]
-    paid = [float(rewards[agent]) for agent in spec.agents]
-    row = np.ravel_multi_index((0 if game.is_stationary else step, state, *joint), game.layout.shape)
-    own = slice(game.rows.start[row], game.rows.start[row + 1])
-    possible = np.isclose(game.rows.rewards[own], paid, rtol=1e-6, atol=1e-12).all(axis=1)
-    seen = f"paid {paid}"
-    if step + 1 < game.horizon:
-        terminated, _ = how_it_ends(terminations, truncations)
-        possible &= game.rows.ends[own] == terminated
-        if not terminated:
-            possible &= game.rows.next_state[own] == state_of(spec, observations)
-        seen += " and terminated" if terminated else f" and led to state {state_of(spec, observations)}"
-    if not possible.any():
-        raise ValueError(
-            f"the env does not play the game that is scored: at step {step}, state {state}, actions {joint} it {seen},"
-            " which that game never does"
-        )

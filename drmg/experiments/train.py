@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from drmg.envs.single_agent import SingleAgent
 from drmg.experiments.run import Run
-from drmg.experiments.scoring import Scorer, check_play
+from drmg.experiments.scoring import Scorer
 from drmg.game import Game, GameSpec
 from drmg.game.foreign import action_counts, spaces_by_agent
 from drmg.game.reading import in_agent_order, state_of
@@ -17,9 +17,10 @@ from drmg.planning import evaluate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray
 from drmg.support.jit import announce_compiling
+from drmg.support.seeding import fresh_seed
 
 MAX_EPISODES = 100_000_000
-#: Episodes between two updates of the progress bar. The first batch is also checked against the scored game.
+#: Episodes between two updates of the progress bar.
 _BATCH = 100
 
 
@@ -39,7 +40,8 @@ def train(
         learner: `Ronavi`, or any other `Learner`.
         env: A PettingZoo `ParallelEnv`, or a Gymnasium env for one agent.
         episodes: K.
-        seed: Seeds the env, once. Leave it out to go on training with the same learner and env.
+        seed: Seeds the env, once; left out, its stream of episodes goes on. For a `Ronavi` that has played before, a
+            new seed is derived from it, since counting the same draws twice would void the certificate.
         game: What to score against; by default `env.unwrapped.game`. With neither, there are no gaps.
         equilibrium: What to score by; by default the learner's.
         progress: Whether to show a progress bar.
@@ -51,14 +53,15 @@ def train(
         scorer = Scorer(learner, env, game, equilibrium)
         env = SingleAgent(env) if isinstance(env, gymnasium.Env) else env
         if seed is not None:
-            env.reset(seed=checks.integer("seed", seed))
+            env.reset(seed=fresh_seed(seed, getattr(learner, "episodes_played", 0)))
         with tqdm(total=episodes, desc="training", unit=" episodes", unit_scale=True, disable=not progress) as bar:
             for first in range(0, episodes, _BATCH):
                 batch = table[first : first + _BATCH]
-                _play(learner, env, scorer, batch, scorer.game if first == 0 and scorer.must_check_play else None)
+                _play(learner, env, scorer, batch)
                 if progress:
                     bar.set_postfix_str(_status(*batch[-1, :2]), refresh=False)
                     bar.update(len(batch))
+    scorer.finish(table[:, 1])
     scored = (
         None if scorer.game is None else evaluate(scorer.game, scorer.policy, scorer.equilibrium, progress=progress)
     )
@@ -72,13 +75,14 @@ def train(
         certificate=scorer.certificate,
         gap=None if scored is None else scored.gap,
         missing_facts=tuple(getattr(learner, "missing_facts", ())),
+        withheld=scorer.withheld,
     )
 
 
-def _play(learner: Learner, env: Any, scorer: Scorer, table: FloatArray, claimed: Game | None) -> None:
+def _play(learner: Learner, env: Any, scorer: Scorer, table: FloatArray) -> None:
     """Play one episode for each line of `table`, and write its gap, certificate and returns there."""
     spec, act, observe, step_env = learner.spec, learner.act, learner.observe, env.step
-    in_order, steps = in_agent_order(spec), range(spec.horizon)
+    in_order, steps, check = in_agent_order(spec), range(spec.horizon), scorer.play_check
     scores: list[float] = []
     paid: list[Any] = []
     starts = []
@@ -89,11 +93,7 @@ def _play(learner: Learner, env: Any, scorer: Scorer, table: FloatArray, claimed
         starts.append(len(paid))
         for step in steps:
             actions = act(observations)
-            if claimed is None:
-                result = step_env(actions)
-            else:
-                state = state_of(spec, observations)
-                check_play(claimed, spec, step, state, actions, result := step_env(actions))
+            result = step_env(actions) if check is None else check.step(env, step, observations, actions)
             observations, rewards, terminations, truncations, _ = result
             observe(observations, rewards, terminations, truncations)
             paid += in_order(rewards)

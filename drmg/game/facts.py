@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from drmg.game.game import Game
+from drmg.game.spec import GameSpec
 from drmg.support.arrays import BoolArray, IntArray
 
 
@@ -30,6 +31,34 @@ def facts_of(game: Game) -> dict[str, Any]:
         "ends_early": game.ends_early,
         "stationary": game.is_stationary,
     }
+
+
+def untrue_fact(spec: GameSpec, game: Game) -> str:
+    """The name of something that `spec` states and `game` does not bear out; empty if there is nothing."""
+    true = GameSpec(read_state=spec.read_state, **facts_of(game))
+    (low, high), (true_low, true_high) = np.transpose(spec.reward_range), np.transpose(true.reward_range)
+    stated, terminal = set(spec.terminal_states), set(game.terminal)
+    holds = {
+        "uncertainty": spec.uncertainty == true.uncertainty,
+        "reward_range": (low <= true_low).all() and (true_high <= high).all(),
+        "fail_states": all(set(own) <= set(most) for own, most in zip(spec.fail_states, true.fail_states, strict=True)),
+        # A terminal state lowers the floor to 0, and so does an early end.
+        "terminal_states": stated <= terminal and (stated == terminal or game.ends_early),
+        "deterministic_rewards": spec.deterministic_rewards <= true.deterministic_rewards,
+        "min_outcome_probability": spec.min_outcome_probability <= true.min_outcome_probability * (1 + 1e-9),
+        "start_states": set(spec.start_states) >= set(true.start_states),
+        "ends_early": spec.ends_early in (None, game.ends_early),
+        "stationary": not spec.stationary or game.is_stationary or _repeats_its_first_step(game),
+    }
+    return next((name for name, is_true in holds.items() if not is_true), "")
+
+
+def _repeats_its_first_step(game: Game) -> bool:
+    rows = game.rows
+    if len(rows.ends) % game.horizon:
+        return False
+    by_step = [np.reshape(each, (game.horizon, -1)) for each in (np.diff(rows.start), *rows[1:])]
+    return all((each == each[0]).all() for each in by_step)
 
 
 def _fail_states(game: Game, state: IntArray, agent: int) -> list[int]:

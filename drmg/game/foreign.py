@@ -81,3 +81,8 @@ def _tuple_of_observations(observation_spaces: dict[Any, spaces.Space[Any]]) -> 
         parts.append((agent, ranges))
     num_states = math.prod(size for _, ranges in parts for _, size in ranges)
     return {"read_state": DiscreteTuple(tuple(parts)), "num_states": num_states}
+
+
+def shifted_steps(env: Any) -> int:
+    """How many steps of an env a kernel wrapper has steered, whatever other wrappers hide it."""
+    return getattr(getattr(env, "unwrapped", None), "shifted_steps", 0)

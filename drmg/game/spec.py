@@ -21,7 +21,8 @@ from drmg.uncertainty import UncertaintySet, as_sets
 class GameSpec:
     """A game's sizes and sets, and facts that its environment states. It holds no transition, reward or secret.
 
-    Each fact's default assumes nothing. A certificate rests on the stated facts, and closes sooner the more there are.
+    A certificate rests on the stated facts, and closes sooner the more there are. They must hold in every state, also
+    in those that only the adversary can reach. By default nothing is assumed, and no state is terminal.
 
     Attributes:
         agents: The agents' names.

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from drmg.learners.counts import Counts
+from drmg.uncertainty import ChiSquare
 
 
 def missing_facts(counts: Counts) -> tuple[str, ...]:
@@ -20,7 +21,7 @@ def missing_facts(counts: Counts) -> tuple[str, ...]:
         if not np.any(each.radius):
             continue
         rare_outcomes_matter = not each.leaves_support or not spec.deterministic_rewards
-        if rare_outcomes_matter and spec.min_outcome_probability == 0:
+        if rare_outcomes_matter and not isinstance(each, ChiSquare) and spec.min_outcome_probability == 0:
             either = ", or deterministic_rewards" if each.leaves_support else ""
             facts.append(f"min_outcome_probability{either}: the adversary may use an outcome too rare to be seen")
         if (

@@ -25,9 +25,6 @@ from drmg.support.jit import Pinned, compiled, inner
 
 Bounds: TypeAlias = CertifiedBounds | PaperBonus
 
-#: What a certificate allows for rounding, relative to the largest possible return.
-_ROUNDING = 1e-10
-
 
 class Estimator:
     """Keeps the `Knowledge` that follows from `counts` up to date.
@@ -40,6 +37,8 @@ class Estimator:
         if not isinstance(bounds, Bounds):
             raise ValueError(f"bounds must be CertifiedBounds() or PaperBonus(episodes), not {bounds!r}")
         spec, delta = counts.spec, checks.number("delta", delta, 0, 1, strict=True)
+        if unfit := [each for each in spec.uncertainty if not each.respects_concave_order]:
+            raise ValueError(f"bounds hold only for sets that declare respects_concave_order, unlike {unfit[0]!r}")
         facts = facts_of_spec(spec, counts.first_rows)
         bonus = bounds.factors(spec, delta) if isinstance(bounds, PaperBonus) else Bonus()
         self._counts, self._shrink = counts, getattr(bounds, "shrink", 1.0)
@@ -48,7 +47,9 @@ class Estimator:
             facts, counts.seen, no_confidence(len(counts.seen.visits)), bonus, new_scratch(8), False
         )
         self._update_confidence = Pinned(update_confidence)
-        self.rounding = _ROUNDING * spec.horizon * float(np.abs(spec.reward_range).max())
+        # Each of H backups, in the bounds and in the evaluator, errs by a share of a range of up to 2 H max|r|.
+        accuracy = max(each.accuracy for each in spec.uncertainty)
+        self.rounding = 8 * accuracy * spec.horizon**2 * float(np.abs(spec.reward_range).max())
 
     def update(self) -> Knowledge:
         """Take in the visits since the last call."""

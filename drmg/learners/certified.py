@@ -1,4 +1,4 @@
-"""Bounds on Q that hold with probability 1 - delta, under every uncertainty set and with nothing to tune."""
+"""Bounds on Q that hold with probability 1 - delta, under every built-in set and with nothing to tune."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -44,9 +44,9 @@ class Ronavi:
     Attributes:
         policy: What the next episode will play, or the running one plays.
         certificates: `(S,)`, bounds on that policy's gap from each state. NaN with `PaperBonus`.
-        episodes: How many episodes it has started.
+        episodes_played: How many episodes it has started.
         plans: How often it has planned.
-        played_nominal: Whether all its play was of the nominal kernel. `train` clears it under a kernel wrapper.
+        source: Where `train` notes the checksum of the game played, to withhold certificates after a second one.
     """
 
     policy: Policy
@@ -68,8 +68,9 @@ class Ronavi:
         self.replan_growth = checks.number("replan_growth", replan_growth, 0)
         if self.equilibrium == "team":
             spec.check_team()
-        self.episodes = self.plans = self._planned_at = 0
-        self.played_nominal, self._due = True, False
+        self.episodes_played = self.plans = self._planned_at = 0
+        self.source: str | None = None
+        self._due = False
         self._step: int | None = None  # None between episodes
         self._row: int | None = None  # set from `act` to `observe`
         self._latest: tuple[Any, int] = (None, 0)  # the observations that `observe` read, and their state
@@ -93,7 +94,7 @@ class Ronavi:
         if self._step is not None:  # the last one was abandoned
             self._end_episode()
         self._step, self._row, self._latest = 0, None, (None, 0)
-        self.episodes += 1
+        self.episodes_played += 1
 
     def act(self, observations: Mapping[Any, Any]) -> dict[Any, int]:
         """Draw one joint action from `policy`, and split it by agent."""
@@ -138,8 +139,10 @@ class Ronavi:
     def _end_episode(self) -> None:
         self._step, self._latest = None, (None, 0)
         if self._due:
-            wait = min(self.replan_growth * self.episodes, self.spec.num_states * self._cells // _ROWS_PER_EPISODE)
-            if self.episodes - self._planned_at >= wait:
+            wait = min(
+                self.replan_growth * self.episodes_played, self.spec.num_states * self._cells // _ROWS_PER_EPISODE
+            )
+            if self.episodes_played - self._planned_at >= wait:
                 self._plan()
 
     def _plan(self) -> None:
@@ -147,7 +150,7 @@ class Ronavi:
         plan, shape = self._planner.plan, self._player.policy.joint.shape
         self._adopt(Policy.unchecked(plan.joint.reshape(shape).copy()), plan.widths + self._planner.estimator.rounding)
         self._planned_visits[:] = self._counts.seen.visits
-        self._due, self._planned_at, self.plans = False, self.episodes, self.plans + 1
+        self._due, self._planned_at, self.plans = False, self.episodes_played, self.plans + 1
 
     def _adopt(self, policy: Policy, widths: FloatArray) -> None:
         self.policy = policy
@@ -228,4 +231,4 @@ class Ronavi:
         self._planner.plan.upper[:], self._planner.plan.lower[:] = state["plan"]["upper"], state["plan"]["lower"]
 
 
-_PROGRESS = ("episodes", "plans", "played_nominal", "_planned_at", "_due")
+_PROGRESS = ("episodes_played", "plans", "source", "_planned_at", "_due")

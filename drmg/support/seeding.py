@@ -27,3 +27,9 @@ def generator(seed: int | None, stream: Stream) -> np.random.Generator:
 def game_generator(game_seed: int) -> np.random.RandomState:
     """What games are drawn from. Only `RandomState` promises the same draws in every NumPy release."""
     return np.random.RandomState(generator(checks.integer("game_seed", game_seed), Stream.GAME).bit_generator)
+
+
+def fresh_seed(seed: int, episodes_played: int) -> int:
+    """`seed` itself before any play, and afterwards one that does not replay its draws."""
+    seed = checks.integer("seed", seed)
+    return int(np.random.SeedSequence([seed, episodes_played]).generate_state(1)[0]) if episodes_played else seed

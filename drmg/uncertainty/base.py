@@ -31,6 +31,11 @@ class UncertaintySet(Immutable):
     #: The attributes that a record holds beside name and radius. A set that has any cannot be written as a text.
     stored: ClassVar[tuple[str, ...]] = ()
     max_radius: ClassVar[float] = math.inf
+    #: Whether the worst case depends only on the law of the outcomes' worth, and never falls when that law improves in
+    #: the increasing concave order. Certified bounds need this (docs/proof.md, step 5), and refuse a set without it.
+    respects_concave_order: ClassVar[bool] = False
+    #: The error of `worst_case`, as a share of the values' range.
+    accuracy: ClassVar[float] = 1e-12
     #: Whether the ball holds outcomes of probability 0, so that the adversary can send mass to the floor.
     leaves_support: bool = False
     #: Numbers, beside the radius, that `worst_case` needs.

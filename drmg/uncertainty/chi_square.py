@@ -17,6 +17,7 @@ class ChiSquare(UncertaintySet):
     """
 
     name = "chi2"
+    respects_concave_order = True
 
     @staticmethod
     def worst_case(

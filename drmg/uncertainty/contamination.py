@@ -15,6 +15,7 @@ class Contamination(UncertaintySet):
     """
 
     name = "contamination"
+    respects_concave_order = True
     max_radius = 1.0
     leaves_support = True
 

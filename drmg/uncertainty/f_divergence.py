@@ -26,6 +26,8 @@ class FDivergence(UncertaintySet):
     """
 
     name = "f-divergence"
+    respects_concave_order = True
+    accuracy = 2e-10
     stored = ("ratios", "heights")
     max_radius = 1e6
 

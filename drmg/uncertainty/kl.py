@@ -19,6 +19,7 @@ class KL(UncertaintySet):
     """
 
     name = "kl"
+    respects_concave_order = True
 
     @staticmethod
     def worst_case(

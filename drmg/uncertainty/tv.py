@@ -22,6 +22,7 @@ class TV(UncertaintySet):
     """
 
     name = "tv"
+    respects_concave_order = True
     variants = MappingProxyType({"tv-nominal": {"support": "nominal"}})
 
     def __init__(self, radius: ArrayLike, support: str = "full") -> None:

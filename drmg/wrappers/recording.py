@@ -1,15 +1,18 @@
 """Writes the log that `drmg.certify` reads, while any trainer runs."""
 
+import hashlib
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from drmg.game import GameSpec
-from drmg.game.foreign import ONLY_AGENT, attribute
+from drmg.game.foreign import ONLY_AGENT, attribute, shifted_steps
 from drmg.game.reading import how_it_ends, state_of
 from drmg.support.storage import PathLike
-from drmg.wrappers.steering import GymnasiumForm, ParallelForm, is_steered
+from drmg.wrappers.steering import GymnasiumForm, ParallelForm
 
 
 class _Journal:
@@ -27,11 +30,13 @@ class _Journal:
         self._write(["stream", "episode", "step", "state", *numbered, "next_state", "terminated"], mode="x")
         self._stream, self._recorded = "", set[str]()
         self._episode, self._step, self._state = 0, self._spec.horizon, 0
+        self._shifted_steps = shifted_steps(env)
 
-    def seed(self, seed: int | None) -> None:
+    def seed(self, env: Any, seed: int | None) -> None:
+        self._shifted_steps = shifted_steps(env)
         if seed is None and self._stream:
             return
-        stream = f"unseeded-{uuid.uuid4().hex[:12]}" if seed is None else f"seed-{seed}"
+        stream = _unseeded_stream(env) if seed is None else f"seed-{seed}"
         if stream in self._recorded:
             raise ValueError(
                 f"episodes of seed {seed} are in {self._path} already; a replay would void its certificates"
@@ -42,7 +47,7 @@ class _Journal:
         self._step, self._state = 0, state_of(self._spec, observations)
 
     def record(self, env: Any, actions: Mapping[Any, Any], result: tuple[Any, ...]) -> None:
-        if is_steered(env):
+        if shifted_steps(env) != self._shifted_steps:
             raise ValueError(_NOT_NOMINAL)
         spec, (observations, rewards, terminations, truncations) = self._spec, result
         if self._step == spec.horizon:  # the env goes on where the spec's episode is over
@@ -60,6 +65,14 @@ class _Journal:
             file.write((",".join(map(str, cells)) + "\n").encode())
 
 
+def _unseeded_stream(env: Any) -> str:
+    """Copies of an env that already has a generator play the same draws, so they must get the same name."""
+    random = getattr(env.unwrapped, "np_random", None)
+    if not isinstance(random, np.random.Generator):
+        return f"unseeded-{uuid.uuid4().hex[:12]}"
+    return f"unseeded-{hashlib.sha256(repr(random.bit_generator.state).encode()).hexdigest()[:12]}"
+
+
 _NOT_NOMINAL = "a log must come from the nominal kernel, so a Recorder cannot be combined with a kernel wrapper"
 
 
@@ -72,7 +85,7 @@ class GymRecorder(GymnasiumForm):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         """Start an episode."""
-        self._journal.seed(seed)
+        self._journal.seed(self.env, seed)
         observation, info = self.env.reset(seed=seed, options=options)
         self._journal.start({ONLY_AGENT: observation})
         return observation, info
@@ -104,7 +117,7 @@ class Recorder(ParallelForm):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         """Start an episode."""
-        self._journal.seed(seed)
+        self._journal.seed(self.env, seed)
         observations, infos = self.env.reset(seed=seed, options=options)
         self._journal.start(observations)
         return observations, infos

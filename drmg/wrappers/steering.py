@@ -17,13 +17,6 @@ from drmg.game.foreign import attribute
 _STACKED = "kernel wrappers cannot be stacked, since only one kernel can be in force: wrap the env within"
 
 
-def is_steered(env: Any) -> bool:
-    """Whether a kernel wrapper further out has put its kernel in force for the step that is under way."""
-    bare = env.unwrapped
-    base = bare.parallel_env if isinstance(bare, View) else bare
-    return isinstance(base, GameEnv) and base.sampler.game is not base.game
-
-
 class Steering:
     """What every kernel wrapper shares.
 
@@ -64,7 +57,7 @@ class Steering:
         base = self._base
         if base.sampler is not self._nominal_sampler:  # stacked through a wrapper that hides what it wraps
             raise ValueError(_STACKED)
-        base.sampler = self._sampler
+        base.sampler, base.shifted_steps = self._sampler, base.shifted_steps + 1
         try:
             return self.env.step(actions)
         finally:

@@ -63,6 +63,12 @@ def test_the_step_api_is_all_that_a_learner_needs(env):
 def test_certificates_are_withheld_where_they_bound_something_else(env):
     attacked = drmg.wrappers.AdversarialKernel(env, drmg.Policy.uniform(env.game))
     exposed = drmg.Ronavi(drmg.GameSpec.from_env(attacked))
+    travelled = drmg.Ronavi(
+        drmg.GameSpec.from_env(env, reward_range=(0, 1), deterministic_rewards=False, min_outcome_probability=0)
+    )
+    assert train(env, 20, travelled).withheld == ""
+    hidden = Proxy(drmg.wrappers.ShiftedKernel(env, env.game))
+    hidden.unwrapped = env
     runs = [
         train(env, 20, equilibrium="ce"),
         train(env, 20, game=env.game.with_uncertainty("tv:0.3")),
@@ -70,10 +76,20 @@ def test_certificates_are_withheld_where_they_bound_something_else(env):
         train(env, 20, drmg.Ronavi(env.game_spec, bounds=PaperBonus(20))),
         train(attacked, 20, exposed),
         train(env, 20, exposed),
+        train(drmg.GameEnv(benchmark_game(1, "tv:0.2", env.game.initial)), 20, travelled),
+        train(env, 20, drmg.Ronavi(drmg.GameSpec.from_env(env, min_outcome_probability=0.2))),
+        train(hidden, 20, drmg.Ronavi(env.game_spec)),
     ]
     for run in runs:
         assert np.isnan([run.certificate, *run.certificates]).all()
         assert np.isfinite(run.gaps).all()
+    assert "differ in min_outcome_probability" in runs[-2].summary()
+
+
+def test_a_second_run_with_the_same_seed_does_not_replay_the_draws():
+    env = drmg.make("drmg/CorruptedBandit-v0", agents=1, actions=1)
+    learner = drmg.Ronavi(env.game_spec)
+    assert not np.array_equal(train(env, 50, learner).returns, train(env, 50, learner).returns)
 
 
 def test_an_env_that_does_not_play_the_scored_game_is_refused(env):
@@ -86,6 +102,10 @@ def test_an_env_that_does_not_play_the_scored_game_is_refused(env):
         train(Halved(env))
     with pytest.raises(ValueError, match="does not play the game that is scored"):
         train(Proxy(env), learner=drmg.Ronavi(env.game_spec), game=benchmark_game(1, "tv:0.2"))
+    slippery, firm = (gymnasium.make("FrozenLake-v1", is_slippery=slips) for slips in (True, False))
+    learner = drmg.Ronavi(drmg.GameSpec.from_env(firm, horizon=5, reward_range=(0, 1)))
+    with pytest.raises(ValueError, match=r"does so with probability 0\.[36]"):
+        train(firm, 3000, learner, game=drmg.from_toy_text(slippery, horizon=5))
 
 
 def test_one_seat_is_another_game():

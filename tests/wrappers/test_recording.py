@@ -37,8 +37,11 @@ def test_a_gymnasium_env_is_recorded_up_to_the_horizon(path):
 
 
 @pytest.mark.parametrize("seeds", [(0, 1), (None, None), (0, 0)])
-def test_copies_share_the_file_but_not_their_draws(path, seeds):
+@pytest.mark.parametrize("seeded_before", [False, True])
+def test_copies_share_the_file_but_not_their_draws(path, seeds, seeded_before):
     env = Recorder(drmg.make("drmg/FailState-v0"), path)
+    if seeded_before:
+        env.unwrapped.reset(seed=5)
     copies = [copy.deepcopy(env) for _ in seeds]
     for each, seed in zip(copies, seeds, strict=True):
         each.reset(seed=seed)
@@ -46,7 +49,7 @@ def test_copies_share_the_file_but_not_their_draws(path, seeds):
         each.step(ACTIONS)
     assert len(path.read_text().split()) == 11
     arguments = env.game_spec, path, drmg.Policy.uniform(env.game)
-    if seeds == (0, 0):
+    if seeds == (0, 0) or (seeded_before and None in seeds):
         with pytest.raises(ValueError, match=r"every transition once"):
             drmg.certify(*arguments)
     else:
