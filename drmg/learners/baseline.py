@@ -19,7 +19,7 @@ class Baseline:
     def __init__(self, spec: GameSpec, seed: int | None = None) -> None:
         if not isinstance(spec, GameSpec):
             raise ValueError(f"spec must be a GameSpec, as from GameSpec.from_env(env), not a {type(spec).__name__}")
-        self.spec, self.episodes = spec, 0
+        self.spec, self.episodes_played = spec, 0
         self._player = Player(spec, Policy.uniform(spec), generator(seed, Stream.LEARNER))
         self._step: int | None = None  # None between episodes
         self._move: tuple[int, dict[Any, int]] | None = None  # the state and actions, from `act` to `observe`
@@ -32,7 +32,7 @@ class Baseline:
     def start_episode(self) -> None:
         """Call it after every `reset`."""
         self._step, self._move = 0, None
-        self.episodes += 1
+        self.episodes_played += 1
 
     def act(self, observations: Mapping[Any, Any]) -> dict[Any, int]:
         """Draw one joint action from `policy`, and split it by agent."""
@@ -82,7 +82,7 @@ class Baseline:
         return {
             "spec": self.spec.to_record(),
             "settings": {},
-            "episodes": self.episodes,
+            "episodes": self.episodes_played,
             "policy": self.policy.joint,
             "random": self._player.random.bit_generator.state,
         }
@@ -91,7 +91,7 @@ class Baseline:
     def from_record(cls, record: Record, state_fn: Callable[[Any], int] | None = None) -> Self:
         """Rebuild what `to_record` gave."""
         learner = cls(GameSpec.from_record(record["spec"], state_fn), **record["settings"])
-        learner.episodes = record["episodes"]
+        learner.episodes_played = record["episodes"]
         learner._player.random.bit_generator.state = record["random"]
         learner._player.follow(Policy(record["policy"]))
         return learner

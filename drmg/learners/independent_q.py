@@ -48,7 +48,7 @@ class IndependentQ(Baseline):
 
     def start_episode(self) -> None:
         """Call it after every `reset`."""
-        if self.episodes % self.update_every == 0:
+        if self.episodes_played % self.update_every == 0:
             greedy = [each == each.max(axis=2, keepdims=True) for each in self.q]
             if not all(map(np.array_equal, greedy, self._greedy)):
                 self._greedy = greedy

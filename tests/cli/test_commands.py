@@ -28,7 +28,7 @@ import drmg
 
 class Held(drmg.Ronavi):
     def start_episode(self):
-        while self.episodes == 200 and pathlib.Path("hold").exists():
+        while self.episodes_played == 200 and pathlib.Path("hold").exists():
             pathlib.Path("waiting").touch()
             time.sleep(0.02)
         super().start_episode()

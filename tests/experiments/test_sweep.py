@@ -50,7 +50,7 @@ class Mine(IndependentQ):
         self.orders = pathlib.Path(os.environ.get("ORDERS", "none")) if seed == 1 else None
 
     def start_episode(self):
-        if self.episodes == 30 and self.orders and self.orders.exists():
+        if self.episodes_played == 30 and self.orders and self.orders.exists():
             order = self.orders.read_text()
             if order == "raise":
                 raise KeyError("=told to")
