@@ -12,6 +12,7 @@ import tyro
 
 import drmg
 from drmg.cli.games import Evaluate, List, Solve
+from drmg.cli.interrupt import INTERRUPTED, prompt_interrupt
 from drmg.cli.options import parse_options
 from drmg.cli.studies import Report, Sweep
 from drmg.cli.train import Train
@@ -48,14 +49,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         known, options = parse_options(arguments, COMMANDS)
         command = _parse(known)
-        code = command.run(options) if command else 0
+        with prompt_interrupt():
+            code = command.run(options) if command else 0
         sys.stdout.flush()
     except BrokenPipeError:  # a reader such as `head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt as advice:
         print("; ".join(["drmg: interrupted", *advice.args]), file=sys.stderr)
-        return 130
+        return INTERRUPTED
     except Exception as error:
         print("drmg:", *_message(error).splitlines(), file=sys.stderr)
         return 2

@@ -37,6 +37,8 @@ def parse_options(arguments: list[str], commands: Mapping[str, Any]) -> tuple[li
             raise ValueError(f"{argument} is no flag of drmg {name}, and as an option of the game it needs a value")
         else:
             options[key] = _literal(value if equals else rest.pop(0))
+    if isinstance(options.get("terminal"), str):  # names, which no literal reads
+        options["terminal"] = [each.strip() for each in options["terminal"].split(",")]
     return known, options
 
 
@@ -52,5 +54,5 @@ def _literal(text: str) -> Any:
     """A number, a truth value or a list such as `0,2`; anything else stays text."""
     try:
         return ast.literal_eval(text.title() if text.lower() in ("true", "false") else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text

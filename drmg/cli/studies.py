@@ -1,5 +1,6 @@
 """`drmg sweep` and `drmg report`."""
 
+import logging
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class Sweep:
 
     def run(self, options: dict[str, Any]) -> int:
         folder = self.out or Path("runs") / self.study.stem
+        if self.scheduler:  # Dask would log pages of tracebacks before the one line that says it is gone
+            logging.disable(logging.ERROR)
         result = sweep(self.study, folder, jobs=self.jobs, scheduler=self.scheduler)
         print(f"{'done':<13}{len(result.select(status='done')):,} of {len(result.runs):,} runs")
         if result.failed:

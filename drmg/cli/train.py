@@ -56,7 +56,7 @@ class Train(GameCommand):
         self._check_folder(job, folder)
         training = checkpoint.Training(job, folder)
         if self.resume and not training.can_store:
-            raise ValueError(f"{self.learner} cannot be resumed: it needs to_record and from_record")
+            raise ValueError(f"{self.learner} cannot be resumed: it needs from_record, and a to_record of its own")
         with claim(folder):
             self._check_folder(job, folder)  # again, now that no other process can write there
             if self.resume and (folder / checkpoint.STATE).exists():

@@ -28,7 +28,7 @@ class Training:
 
     Attributes:
         played: How many episodes it has played.
-        can_store: Whether the learner has `to_record` and `from_record`, without which there is no checkpoint.
+        can_store: Whether there can be a checkpoint. A user's class needs `from_record`, and its own `to_record`.
     """
 
     def __init__(self, job: Job, folder: Path) -> None:
@@ -36,7 +36,9 @@ class Training:
         with announce_compiling():
             self._learner: Any
             self._learner, self._env = job.start()
-        self.can_store = all(hasattr(self._learner, name) for name in ("to_record", "from_record"))
+        # An inherited record would silently leave out what a user's subclass adds.
+        kind = type(self._learner)
+        self.can_store = job.learner.code is None or ("to_record" in vars(kind) and hasattr(kind, "from_record"))
         self.played = self._stored = 0
         self._table = np.empty((job.episodes, 2 + job.game.game.num_agents), "<f8")  # gap, certificate, returns
         self._best: Record = {"certificate": math.nan}

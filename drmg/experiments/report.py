@@ -89,9 +89,11 @@ def _figures(comparison: Comparison, folder: Path) -> list[str]:
         ("attack", comparison.draw_attack, _ATTACK),
     ):
         draw(stem := folder / "figures" / f"{name}_{kind}")
-        picture = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
+        png = stem.with_suffix(".png").read_bytes()
+        picture, width = base64.b64encode(png).decode(), int.from_bytes(png[16:20]) // 2  # sharp on dense screens
         parts.append(
-            f'<figure><img alt="{kind}: {escape(comparison.title)}" src="data:image/png;base64,{picture}">'
+            f'<figure><img alt="{kind}: {escape(comparison.title)}" width="{width}"'
+            f' src="data:image/png;base64,{picture}">'
             f"<figcaption>{caption} <code>figures/{stem.name}.pdf</code></figcaption></figure>"
         )
     return parts

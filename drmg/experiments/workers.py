@@ -14,6 +14,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from drmg.experiments.job import GameChoice, Job
 from drmg.experiments.train import train
 from drmg.learners.own import describe
@@ -90,6 +92,7 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore of the system, which a stopped worker would leak
     if sys.platform != "win32":  # where a process keeps its first parent's number
         threading.Thread(target=watch, daemon=True).start()
 
@@ -97,6 +100,10 @@ def _follow(parent: int) -> None:
 def on_dask(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
     """Run on the cluster of `scheduler`, which gives the runs of a lost worker to another."""
     distributed = import_extra("distributed", "dask")
+    try:
+        distributed.comm.get_address_host_port(scheduler, strict=False)  # a client would hang while it gives up
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"scheduler must be an address such as tcp://host:8786, not {scheduler!r}: {error}") from None
     with distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         if not client.nthreads():
             print(f"waiting for workers to join {scheduler} ...", file=sys.stderr)

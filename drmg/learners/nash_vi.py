@@ -18,9 +18,10 @@ _CERTIFIED = CertifiedBounds()
 
 
 class NashVI(Ronavi):
-    """`Ronavi`, with the same arguments, planning with radius 0: its `spec` has lost the sets.
+    """RONAVI planning with radius 0, as if the model were right.
 
-    Its bounds say nothing about the robust gap, so its certificates are NaN.
+    It takes the arguments of `Ronavi`, and its `spec` has lost the sets. Its bounds say nothing about the robust gap,
+    so its certificates are NaN.
     """
 
     name = "nash-vi"

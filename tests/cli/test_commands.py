@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import drmg
-from drmg.cli import COMMANDS, main
+from drmg.cli import COMMANDS, interrupt, main
 from drmg.learners import LEARNERS
 
 SMALL = "drmg/FailState-v0 --actions 2 --states 3 --horizon 2"
@@ -32,6 +32,12 @@ class Held(drmg.Ronavi):
             pathlib.Path("waiting").touch()
             time.sleep(0.02)
         super().start_episode()
+
+    def to_record(self):
+        return super().to_record()
+
+class Heir(drmg.Ronavi):
+    pass
 
 class Broken:
     def __init__(self, spec):
@@ -79,6 +85,8 @@ def test_solve_and_evaluate_a_table_with_names(run):
     assert "in state dry: (wait) 100.0%" in text
     scored = json.loads(run("evaluate rain.csv policy.npz --horizon 2 --initial wet --json"))
     assert (scored["values"], scored["gap"]) == ([3], 0)  # go pays 2, and then wait pays 1
+    Path("ends.csv").write_text(TABLE.replace("wet,wait,wet", "wet,wait,sunk").replace("go,dry", "go,home"))
+    assert "value 2.5 " in run("solve ends.csv --horizon 2 --terminal sunk,home")
     assert "exists" in run("solve rain.csv --horizon 3 --out policy.npz", 2)
     assert drmg.load("policy.npz").joint.shape[0] == 2
 
@@ -153,6 +161,7 @@ def test_sweep_and_report(run):
         (f"train {SMALL} --learner uniform --equilibrium team", "a team shares"),
         (f"train {SMALL} --resume", "needs the run's folder"),
         (f"train {SMALL} --learner mine:Broken --resume --out x", "cannot be resumed"),
+        (f"train {SMALL} --learner mine:Heir --resume --out x", "a to_record of its own"),
         (f"train {SMALL} --out rain.csv", "rain.csv"),
         ("solve rain.csv", "horizon"),
         ("solve absent.csv --horizon 2", "absent.csv: No such file"),
@@ -177,4 +186,17 @@ def test_an_error_is_one_line_and_leaves_nothing(run, line, message):
 
 
 def test_a_fault_in_an_own_learner_names_its_line(run):
-    assert "ZeroDivisionError: division by zero (mine.py, line 16)" in run(f"train {SMALL} --learner mine:Broken", 2)
+    assert "ZeroDivisionError: division by zero (mine.py, line 22)" in run(f"train {SMALL} --learner mine:Broken", 2)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_ends_a_call_that_never_returns_to_python():
+    code = """
+import hashlib, os, runpy, signal, sys, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with runpy.run_path(sys.argv[1])["prompt_interrupt"]():
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+"""
+    ended = subprocess.run([sys.executable, "-c", code, interrupt.__file__], timeout=60, check=False)
+    assert ended.returncode == 130

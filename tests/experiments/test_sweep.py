@@ -218,6 +218,12 @@ def test_dask_gives_the_same_files_with_a_lost_worker_and_none_of_the_studys_fil
     assert files(tmp_path / "out") == files(serial.folder)
 
 
+def test_a_malformed_address_is_refused(tmp_path):
+    pytest.importorskip("distributed")
+    with pytest.raises(ValueError, match="scheduler must be an address"):
+        sweep(write_study(tmp_path), tmp_path / "out", scheduler="tpc://127.0.0.1:1")
+
+
 @posix
 def test_two_sweeps_do_not_share_a_folder(tmp_path):
     with claim(tmp_path / "out"), pytest.raises(ValueError, match="another drmg is writing"):
