@@ -43,7 +43,7 @@ check-coverage: .venv/drmg
 	$(BIN)/python scripts/check_coverage.py $(ARGS)
 
 check-equilibria: .venv/test
-	$(BIN)/python scripts/check_equilibria.py $(ARGS)
+	$(BIN)/python scripts/check_equilibria.py tests/cases/hard_matrix_games.json $(ARGS)
 
 # pip reads dependency groups from version 25.1 on.
 %/bin/python:

@@ -1,6 +1,5 @@
 """Backward induction for a policy and for each agent's best deviation, Eqs. (16) and (17)."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -64,7 +63,7 @@ class Evaluator:
             threads.backward(game.horizon, self._blocks, partial(self._task, job), self._label)
         self._last = joint
 
-    def _task(self, job: _Job, step: int) -> Callable[[slice], None]:
+    def _task(self, job: _Job, step: int) -> threads.BlockTask:
         size = self._blocks[0].stop
         return lambda block: self._induct.call(
             self._model, job, step, step + 1, block.start // size, block.start, block.stop

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from drmg.equilibria import solve_games
+from drmg.equilibria import solve_easy_games, solve_games
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
 from drmg.planning.backup import Model, backup, lowest_values, model_of, new_scratch, row_of, work_per_step
@@ -47,12 +47,23 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
     values = np.zeros((game.num_agents, game.horizon + 1, game.num_states))
     lowest = np.empty(game.num_agents)
 
-    def solve_block(step: int, block: slice) -> None:
+    def solve_block(step: int, block: slice) -> Callable[[], None] | None:
         q, play = _robust_q(model, values, lowest, step, block.start, block.stop), joint[step, block]
-        solve_games(q, model.num_actions, int(concept), np.zeros(play.shape, np.int64), np.ones(len(q), bool), play)
-        values[:, step, block] = np.einsum("sa,sna->ns", play, q)
+        games = q, model.num_actions, int(concept), np.zeros(play.shape, np.int64), np.ones(len(q), bool), play
 
-    def task(step: int) -> Callable[[slice], None]:
+        def average() -> None:
+            values[:, step, block] = np.einsum("sa,sna->ns", play, q)
+
+        def solve_the_rest() -> None:
+            solve_games(*games)
+            average()
+
+        if solve_easy_games(*games):
+            return solve_the_rest
+        average()
+        return None
+
+    def task(step: int) -> threads.BlockTask:
         lowest_values(model.ends_early, values, step, lowest)
         return partial(solve_block, step)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeAlias
 
 import numba
 from tqdm import tqdm
@@ -12,6 +13,9 @@ from drmg.support import checks
 
 #: The work in one block, in table entries: enough to hide a call, little enough that Ctrl-C is heard between two.
 BLOCK_WORK = 50_000
+
+#: Does a block's work. It returns what may take long, for the calling thread to do: only that one hears Ctrl-C.
+BlockTask: TypeAlias = Callable[[slice], Callable[[], None] | None]
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
@@ -37,19 +41,19 @@ def is_small(horizon: int, work: int) -> bool:
     return work <= BLOCK_WORK and horizon * work <= 20 * BLOCK_WORK
 
 
-def backward(
-    horizon: int, blocks: list[slice], task: Callable[[int], Callable[[slice], object]], label: str = ""
-) -> None:
+def backward(horizon: int, blocks: list[slice], task: Callable[[int], BlockTask], label: str = "") -> None:
     """From the last step to the first, run `task(step)` on every block. With a `label`, a long job shows a bar."""
-    steps = range(horizon - 1, -1, -1)
-    if len(blocks) == 1:
-        for step in steps:
-            task(step)(blocks[0])
-        return
-    bar = tqdm(total=horizon * len(blocks), desc=label, unit="block", delay=1, leave=False, disable=not label)
-    threads = _limit.get() or numba.config.NUMBA_NUM_THREADS
-    with bar, ThreadPoolExecutor(threads) as pool:
-        spread: Callable[..., Iterator[object]] = pool.map if threads > 1 else map
-        for step in steps:
-            for _ in spread(task(step), blocks):
-                bar.update()
+    shown = bool(label) and len(blocks) > 1
+    threads = min(len(blocks), _limit.get() or numba.config.NUMBA_NUM_THREADS)
+    with ExitStack() as stack:
+        spread: Any = stack.enter_context(ThreadPoolExecutor(threads)).map if threads > 1 else map
+        if shown:
+            bar = stack.enter_context(tqdm(total=horizon * len(blocks), desc=label, unit="block", delay=1, leave=False))
+        for step in reversed(range(horizon)):
+            # Closing the results cancels the blocks that have not started, should this thread be interrupted.
+            with closing(each for each in spread(task(step), blocks)) as results:
+                for remainder in results:
+                    if remainder is not None:
+                        remainder()
+                    if shown:
+                        bar.update()

@@ -1,0 +1,64 @@
+site_name: drmg
+site_description: Distributionally robust Markov games
+use_directory_urls: false  # so that the built site also opens from the disk
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+hooks: [scripts/docs_math.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            members_order: source
+            filters: ["!^_", "!_record$"]
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - pymdownx.arithmatex: { generic: true }
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - how-to/own-game.md
+      - how-to/own-learner.md
+      - how-to/trainer.md
+      - how-to/certify.md
+      - how-to/cluster.md
+  - Guide:
+      - learning.md
+      - adversary.md
+      - studies.md
+      - command-line.md
+  - Games:
+      - games/index.md
+      - games/fail-state.md
+      - games/initial-shock.md
+      - games/corrupted-bandit.md
+      - games/random-game.md
+      - games/grid-crossing.md
+      - games/soccer.md
+      - games/commons.md
+      - games/river-swim.md
+  - Mathematics:
+      - definitions.md
+      - uncertainty.md
+      - solvers.md
+      - proof.md
+      - departures.md
+      - paper-claims.md
+  - Reference:
+      - formats.md
+      - limits.md
+      - performance.md
+      - api.md
