@@ -1,6 +1,6 @@
 """Time drmg beside its peers, in one run and on one thread. docs/performance.md explains each line.
 
-python scripts/benchmark.py [--only speed scale soccer startup regret]
+python scripts/benchmark.py [--only speed scale soccer lake startup regret]
 """
 
 import os
@@ -137,9 +137,9 @@ def stepping(env, action, steps=1000, episodes=30):
 
 
 def environments():
-    lake = stepping(gymnasium.make("FrozenLake-v1").unwrapped, 3)  # "up" never ends the episode
+    frozen_lake = stepping(gymnasium.make("FrozenLake-v1").unwrapped, 3)  # "up" never ends the episode
     for uncertainty in SETS:
-        ours, peer = seconds(training(uncertainty, 100_000, units=5), lake, repeats=3)
+        ours, peer = seconds(training(uncertainty, 100_000, units=5), frozen_lake, repeats=3)
         line(f"`train`, defaults, {uncertainty}, an env step", ours, "a FrozenLake step", peer, 1.5)
 
     both = {"player_0": 1, "player_1": 2}
@@ -149,7 +149,9 @@ def environments():
     vector.reset(seed=0)
     actions = np.random.default_rng(0).integers(3, size=(1024, 2))
     # Every sixth call resets the copies: it takes time, but does not count as steps.
-    ours, many, peer, theirs = seconds(game, repeated(lambda: vector.step(actions), 600, 1024 * 5 / 6), lake, rps)
+    ours, many, peer, theirs = seconds(
+        game, repeated(lambda: vector.step(actions), 600, 1024 * 5 / 6), frozen_lake, rps
+    )
     line("`GameEnv.step`, two agents", ours, "a FrozenLake step", peer, 0.6)
     line("the same", ours, "PettingZoo's rps", theirs)
     line("`make_vec`, 1,024 copies, a step of one", many, "a FrozenLake step", peer, faster=100)
@@ -224,6 +226,19 @@ def soccer():
         print(f"| {rows}x{columns} |", in_new_process(learn_soccer, {"rows": rows, "columns": columns}), flush=True)
 
 
+def lake():
+    env, ball = gymnasium.make("FrozenLake-v1"), drmg.KL(0.01)
+    game = drmg.from_toy_text(env, horizon=20, uncertainty=ball)
+    stated = {"stationary": True, "start_states": [0], "min_outcome_probability": 0.333}
+    print(f"The best robust value is {drmg.solve(game).start_values[0]:.3f}.")
+    print("| Facts | Gap by 1,000 | 10,000 | 50,000 | Best certificate | Certificates below the gap |")
+    for facts in ({"stationary": True}, stated):
+        spec = drmg.GameSpec.from_env(env, horizon=20, reward_range=(0, 1), uncertainty=ball, **facts)
+        run = drmg.train(drmg.Ronavi(spec, seed=0), env, 50_000, seed=0, game=game, progress=False)
+        gaps = " | ".join(f"{run.gaps[end // 2 : end].mean():.4f}" for end in (1000, 10_000, 50_000))
+        print(f"| {', '.join(facts)} | {gaps} | {run.certificate:.3f} | {(run.certificates < run.gaps).sum()} |")
+
+
 def startup():
     first_run = "import drmg; env = drmg.make('drmg/FailState-v0'); drmg.train(drmg.Ronavi(env.game_spec), env, 100)"
     with tempfile.TemporaryDirectory() as cache:
@@ -251,7 +266,7 @@ def regret(seeds=3):
         print(f"| {uncertainty} | {equilibrium} | {figures} |", flush=True)
 
 
-Part = Literal["speed", "scale", "soccer", "startup", "regret"]
+Part = Literal["speed", "scale", "soccer", "lake", "startup", "regret"]
 
 
 def main(only: tuple[Part, ...] = Part.__args__) -> None:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from drmg.experiments.job import Job
 from drmg.experiments.run import Run
-from drmg.experiments.train import train
+from drmg.experiments.train import status, train
 from drmg.game import Policy
 from drmg.support.jit import announce_compiling
 from drmg.support.storage import Record, read_archive, write_archive
@@ -67,7 +67,7 @@ class Training:
                 began = time.monotonic()
                 last = self.play(min(size, total - self.played))
                 seconds = time.monotonic() - began
-                bar.set_postfix_str(_status(*self._table[self.played - 1, :2]), refresh=False)
+                bar.set_postfix_str(status(*self._table[self.played - 1, :2]), refresh=False)
                 bar.update(len(last.returns))
                 if self.played == total:
                     break
@@ -113,7 +113,3 @@ def discard(folder: Path) -> None:
     """Remove the checkpoint in `folder`, if there is one."""
     for name in (STATE, TABLE):
         (folder / name).unlink(missing_ok=True)
-
-
-def _status(gap: float, certificate: float) -> str:
-    return f"gap {gap:.3f}" + ("" if math.isnan(certificate) else f", certificate {certificate:.3f}")

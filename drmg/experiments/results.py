@@ -13,6 +13,7 @@ from drmg.experiments.job import SETTINGS, flatten
 from drmg.experiments.run import EPISODES, POLICY, RESULT, Run
 from drmg.game import Game
 from drmg.support import checks
+from drmg.support.cells import inert
 from drmg.support.storage import PathLike, Record, read_archive
 
 INDEX, SUMMARY, RUNS, GAMES, FAILED = "index.json", "summary.csv", "runs", "games", "failed"
@@ -154,7 +155,6 @@ def _result(sweep: Path, game: str, learner: str, name: str, settings: Record) -
 
 
 def _cell(value: Any) -> Any:
-    """Text that a spreadsheet would run gets an apostrophe before it."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
+    if isinstance(value, str):
+        return inert(value)
     return json.dumps(value) if isinstance(value, list | dict) else value

@@ -133,9 +133,9 @@ class Run(Immutable):
             if self.regret is not None:
                 shown = np.unique(np.linspace(0, len(self.regret) - 1, 2000).astype(int))
                 axes[0, 0].plot(shown + 1, self.regret[shown], **figures.line_style(0))
-                axes[0, 0].set(xlabel="episode", ylabel=f"robust regret ({self.equilibrium})", xlim=0, ylim=0)
+                axes[0, 0].set(xlabel="Episode", ylabel=f"Robust regret ({self.equilibrium})", xlim=0, ylim=0)
                 axes[0, 0].locator_params(axis="x", nbins=4)
-                axes[0, 0].xaxis.set_major_formatter("{x:,g}")
+                axes[0, 0].xaxis.set_major_formatter("{x:,.10g}")
             self._plot_gaps(axes[0, -1])
             if title:
                 figure.suptitle(figures.plain(title))
@@ -146,7 +146,10 @@ class Run(Immutable):
         for index, (name, values) in enumerate((("exact gap", self.gaps), ("certificate", self.certificates))):
             if values is not None and not np.isnan(values).all():
                 axes.plot(edges[1:], bin_means(values, edges), label=name, **figures.line_style(index))
-        axes.set(xlabel="episode", ylabel="mean over nearby episodes", xscale="log", ylim=0)
+        highest = max((np.nanmax(line.get_ydata()) for line in axes.lines), default=0)
+        if highest > 0:  # logarithmic over three decades, and then linear, since a gap can be 0
+            axes.set_yscale("symlog", linthresh=10 ** (math.ceil(math.log10(highest)) - 3), linscale=0.5)
+        axes.set(xlabel="Episode", ylabel="Mean over nearby episodes", xscale="log", ylim=0)
         if axes.lines:
             axes.legend()
 

@@ -57,10 +57,10 @@ class Scorer:
 
     def _record_source(self, source: str | None) -> None:
         """Note on the learner what it plays, since its counts outlive this run."""
-        earlier = getattr(self._learner, "source", None)
+        earlier = getattr(self._learner, "played_game", None)
         self._source = _MIXED if earlier and source and earlier != source else source or earlier
-        if hasattr(self._learner, "source"):
-            self._learner.source = self._source
+        if hasattr(self._learner, "played_game"):
+            self._learner.played_game = self._source
 
     def _why_uncertified(self, same_game: bool, own_equilibrium: str) -> str:
         spec = self._learner.spec

@@ -17,6 +17,7 @@ from drmg.game.policy import check_policy
 from drmg.planning import evaluate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, Immutable
+from drmg.support.cells import inert
 from drmg.support.storage import PathLike, atomic
 
 if TYPE_CHECKING:
@@ -60,10 +61,7 @@ class StressTest(Immutable):
     def to_csv(self, path: PathLike) -> None:
         """Write the table with every digit. A name that a spreadsheet would run gets an apostrophe before it."""
         with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(
-                [f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name, *rest]
-                for name, *rest in self._lines()
-            )
+            csv.writer(file, lineterminator="\n").writerows([inert(name), *rest] for name, *rest in self._lines())
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw each agent's value, and the gap, against the radius. The suffix of `path` chooses the format."""

@@ -59,7 +59,7 @@ def train(
                 batch = table[first : first + _BATCH]
                 _play(learner, env, scorer, batch)
                 if progress:
-                    bar.set_postfix_str(_status(*batch[-1, :2]), refresh=False)
+                    bar.set_postfix_str(status(*batch[-1, :2]), refresh=False)
                     bar.update(len(batch))
     scorer.finish(table[:, 1])
     scored = (
@@ -116,7 +116,8 @@ def _check_fit(learner: Learner, env: Any) -> None:
         raise ValueError(f"the env has agents and action counts {theirs}, but the learner's spec has {own}")
 
 
-def _status(gap: float, certificate: float) -> str:
+def status(gap: float, certificate: float) -> str:
+    """What a progress bar shows of the latest episode."""
     return ", ".join(
         f"{name} {value:.3f}" for name, value in (("gap", gap), ("certificate", certificate)) if value >= 0
     )

@@ -154,6 +154,13 @@ class GameSpec:
         return cls(**fields)
 
 
+def check_spec(spec: GameSpec) -> GameSpec:
+    """Return `spec` if it is one."""
+    if not isinstance(spec, GameSpec):
+        raise ValueError(f"spec must be a GameSpec, as from GameSpec.from_env(env), not a {type(spec).__name__}")
+    return spec
+
+
 _FROM_SPACES = ("agents", "num_actions", "read_state")
 
 

@@ -1,24 +1,22 @@
 """What the simple baselines share: they draw from `policy`, follow the episode, and save and load."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from drmg.game import GameSpec, Policy
 from drmg.game.reading import how_it_ends, state_of
+from drmg.game.spec import check_spec
 from drmg.learners.interface import Player
+from drmg.learners.stored import Stored
 from drmg.support.seeding import Stream, generator
-from drmg.support.storage import PathLike, Record, read_archive, write_archive
+from drmg.support.storage import Record
 
 
-class Baseline:
+class Baseline(Stored):
     """A learner that starts with uniform play. A subclass learns in `_learn`, and adds what it keeps to the record."""
 
-    #: The name of the learner in studies and in its files.
-    name: ClassVar[str]
-
     def __init__(self, spec: GameSpec, seed: int | None = None) -> None:
-        if not isinstance(spec, GameSpec):
-            raise ValueError(f"spec must be a GameSpec, as from GameSpec.from_env(env), not a {type(spec).__name__}")
+        check_spec(spec)
         self.spec, self.episodes_played = spec, 0
         self._player = Player(spec, Policy.uniform(spec), generator(seed, Stream.LEARNER))
         self._step: int | None = None  # None between episodes
@@ -66,19 +64,9 @@ class Baseline:
     ) -> None:
         """Learn from one step. `seen` are the next observations, or None where nothing follows."""
 
-    def save(self, path: PathLike) -> None:
-        """Write the learner to an `.npz` file, between episodes. Once loaded, it goes on exactly as it would have."""
-        write_archive(path, self.name, self.to_record())
-
-    @classmethod
-    def load(cls, path: PathLike, state_fn: Callable[[Any], int] | None = None) -> Self:
-        """Like `drmg.load`, but it can be given the spec's `state_fn`, which no file holds."""
-        return read_archive(path, {cls.name: lambda record: cls.from_record(record, state_fn)})
-
     def to_record(self) -> Record:
         """What `save` stores. `settings` are the constructor's keywords."""
-        if self._step is not None:
-            raise RuntimeError(f"a learner is saved between episodes, not at step {self._step} of one")
+        self._check_between_episodes()
         return {
             "spec": self.spec.to_record(),
             "settings": {},

@@ -10,6 +10,7 @@ from drmg.equilibria.concepts import Equilibrium, deviation_value
 from drmg.game import GameSpec, Policy
 from drmg.game.independence import check_independent
 from drmg.game.policy import check_policy
+from drmg.game.spec import check_spec
 from drmg.learners.advice import missing_facts
 from drmg.learners.bounds import Estimator, bound_step
 from drmg.learners.certified import CertifiedBounds
@@ -104,8 +105,7 @@ class Certifier:
     bounds = CertifiedBounds()
 
     def __init__(self, spec: GameSpec, log: LogSource, equilibrium: str, delta: float, episodic: bool = True) -> None:
-        if not isinstance(spec, GameSpec):
-            raise ValueError(f"spec must be a GameSpec, as from GameSpec.from_env(env), not a {type(spec).__name__}")
+        check_spec(spec)
         self._spec, self._equilibrium = spec, Equilibrium.parse(equilibrium)
         self._counts = count_log(spec, log, episodic)
         if self._equilibrium == Equilibrium.TEAM:

@@ -1,18 +1,16 @@
 """Optimistic Nash value iteration that trusts the nominal kernel."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Self
 
 import numpy as np
 
 from drmg.game import GameSpec
 from drmg.game.game import NOMINAL
+from drmg.game.spec import check_spec
 from drmg.learners.bounds import Bounds
 from drmg.learners.certified import CertifiedBounds
 from drmg.learners.ronavi import Ronavi
 from drmg.support.arrays import FloatArray, freeze
-from drmg.support.storage import PathLike, read_archive, write_archive
 
 _CERTIFIED = CertifiedBounds()
 
@@ -35,7 +33,7 @@ class NashVI(Ronavi):
         seed: int | None = None,
         bounds: Bounds = _CERTIFIED,
     ) -> None:
-        nominal = dataclasses.replace(spec, uncertainty=NOMINAL) if isinstance(spec, GameSpec) else spec  # type: ignore[arg-type]
+        nominal = dataclasses.replace(check_spec(spec), uncertainty=NOMINAL)  # type: ignore[arg-type]
         super().__init__(nominal, equilibrium, delta, replan_growth, seed, bounds)
 
     @property
@@ -46,12 +44,3 @@ class NashVI(Ronavi):
     @certificates.setter
     def certificates(self, nominal: FloatArray) -> None:
         self._unknown = freeze(np.full_like(nominal, np.nan))
-
-    def save(self, path: PathLike) -> None:
-        """Write the learner to an `.npz` file, between episodes. Once loaded, it goes on exactly as it would have."""
-        write_archive(path, self.name, self.to_record())
-
-    @classmethod
-    def load(cls, path: PathLike, state_fn: Callable[[Any], int] | None = None) -> Self:
-        """Like `drmg.load`, but it can be given the spec's `state_fn`, which no file holds."""
-        return read_archive(path, {cls.name: lambda record: cls.from_record(record, state_fn)})

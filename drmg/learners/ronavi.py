@@ -9,6 +9,7 @@ import numpy as np
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import GameSpec, Policy
 from drmg.game.reading import how_it_ends, in_agent_order, state_of
+from drmg.game.spec import check_spec
 from drmg.learners.advice import missing_facts
 from drmg.learners.bounds import Bounds, Estimator, bound_step
 from drmg.learners.certified import CertifiedBounds
@@ -17,18 +18,20 @@ from drmg.learners.counts import ENDED, Counts
 from drmg.learners.interface import Player
 from drmg.learners.paper import PaperBonus
 from drmg.learners.planner import Planner
+from drmg.learners.stored import Stored
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, freeze
 from drmg.support.jit import announce_compiling
 from drmg.support.seeding import Stream, generator
-from drmg.support.storage import PathLike, Record, read_archive, write_archive
+from drmg.support.storage import Record
 
 #: A plan takes about as long as one episode for every so many pairs of state and joint action.
 _ROWS_PER_EPISODE = 50
 _CERTIFIED = CertifiedBounds()
+_PROGRESS = ("episodes_played", "plans", "played_game", "_planned_at", "_due")
 
 
-class Ronavi:
+class Ronavi(Stored):
     """Counts what it sees, bounds every agent's robust Q from both sides, and plays an equilibrium of the upper bounds.
 
     Args:
@@ -46,9 +49,10 @@ class Ronavi:
         certificates: `(S,)`, bounds on that policy's gap from each state. NaN with `PaperBonus`.
         episodes_played: How many episodes it has started.
         plans: How often it has planned.
-        source: Where `train` notes the checksum of the game played, to withhold certificates after a second one.
+        played_game: Where `train` notes the game's checksum, to withhold certificates after play in a second one.
     """
 
+    name = "ronavi"
     policy: Policy
     certificates: FloatArray
 
@@ -61,15 +65,14 @@ class Ronavi:
         seed: int | None = None,
         bounds: Bounds = _CERTIFIED,
     ) -> None:
-        if not isinstance(spec, GameSpec):
-            raise ValueError(f"spec must be a GameSpec, as from GameSpec.from_env(env), not a {type(spec).__name__}")
+        check_spec(spec)
         self.spec, self.bounds, self.delta = spec, bounds, delta
         self.equilibrium = Equilibrium.parse(equilibrium).name.lower()
         self.replan_growth = checks.number("replan_growth", replan_growth, 0)
         if self.equilibrium == "team":
             spec.check_team()
         self.episodes_played = self.plans = self._planned_at = 0
-        self.source: str | None = None
+        self.played_game: str | None = None
         self._due = False
         self._step: int | None = None  # None between episodes
         self._row: int | None = None  # set from `act` to `observe`
@@ -181,19 +184,9 @@ class Ronavi:
         """Which facts the spec would have to state for the certificate to close."""
         return missing_facts(self._counts)
 
-    def save(self, path: PathLike) -> None:
-        """Write the learner to an `.npz` file, between episodes. Once loaded, it goes on exactly as it would have."""
-        write_archive(path, "ronavi", self.to_record())
-
-    @classmethod
-    def load(cls, path: PathLike, state_fn: Callable[[Any], int] | None = None) -> Self:
-        """Like `drmg.load`, but it can be given the spec's `state_fn`, which no file holds."""
-        return read_archive(path, {"ronavi": lambda record: cls.from_record(record, state_fn)})
-
     def to_record(self) -> Record:
         """What `save` stores."""
-        if self._step is not None:
-            raise RuntimeError(f"a learner is saved between episodes, not at step {self._step} of one")
+        self._check_between_episodes()
         return {
             "spec": self.spec.to_record(),
             "settings": {"equilibrium": self.equilibrium, "delta": self.delta, "replan_growth": self.replan_growth},
@@ -229,6 +222,3 @@ class Ronavi:
         vars(self).update({name: value for name, value in state.items() if name != "plan"})
         self._prepare()
         self._planner.plan.upper[:], self._planner.plan.lower[:] = state["plan"]["upper"], state["plan"]["lower"]
-
-
-_PROGRESS = ("episodes_played", "plans", "source", "_planned_at", "_due")

@@ -35,6 +35,11 @@ def as_text(name: str) -> str:
     return name if harmless else f"'{name}"
 
 
+def inert(text: str) -> str:
+    """The cell for a label in a table of results: behind an apostrophe only if a spreadsheet would run it."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 class CellReader:
     """Converts the cells of one file, whose numbers must all have the same decimal mark."""
 

@@ -178,3 +178,15 @@ def test_the_size_limit_holds_both_ways(policy_file, monkeypatch):
         drmg.load(policy_file)
     with pytest.raises(ValueError, match="has 16 bytes"):
         drmg.Policy([[[0.5, 0.5]]]).save(policy_file)
+
+
+@pytest.mark.parametrize("name", ["ronavi", "nash-vi", "independent-q", "uniform"])
+def test_learners_of_version_1_open_and_go_on(name):
+    """Each has played 200 episodes of this game."""
+    env = drmg.make("drmg/FailState-v0", actions=2, states=3, horizon=2)
+    learner = drmg.load(STORED / f"{name}-1.npz")
+    assert (type(learner), learner.episodes_played) == (drmg.learners.LEARNERS[name], 200)
+    run = drmg.train(learner, env, 50, seed=0, progress=False)
+    if name == "ronavi":
+        fresh = drmg.train(drmg.Ronavi(env.game_spec, seed=0), env, 50, seed=0, progress=False)
+        assert run.gaps[-1] <= run.certificates[-1] < fresh.certificates[-1]
