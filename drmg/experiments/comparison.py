@@ -21,7 +21,7 @@ from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.storage import atomic
 
 LEVEL = 0.95
-_REGRET_POINTS, _BINS = 400, 36
+_REGRET_POINTS = 400
 _PANELS_A_ROW = 3
 #: The radii of an attack, by default, where the game has none to double.
 _WIDEST_AT_RADIUS_ZERO = 0.4
@@ -62,7 +62,7 @@ class Curves:
     def read(cls, results: Sequence[Result], game: Game, radii: FloatArray) -> Self:
         """Read the runs one at a time, since each may hold millions of episodes."""
         total = results[0].episodes
-        episodes, edges = np.unique(np.linspace(1, total, _REGRET_POINTS).round().astype(np.int64)), _bins(total)
+        episodes, edges = np.unique(np.linspace(1, total, _REGRET_POINTS).round().astype(np.int64)), log_bins(total)
         regret, gaps, certificates, attacked = [], [], [], []
         for result in results:
             run = result.load()
@@ -170,12 +170,6 @@ def grouped(results: Iterable[Result], *attributes: str) -> dict[Any, list[Resul
     for result in results:
         groups[attrgetter(*attributes)(result)].append(result)
     return groups
-
-
-def _bins(episodes: int) -> IntArray:
-    """Log-spaced edges. A long run's first episodes share one bin: alone, their noise would hide the rest."""
-    edges = log_bins(episodes, _BINS)
-    return edges[(edges == 0) | (edges >= min(episodes // 100, max(30, episodes // 1000)))]
 
 
 def _from_zero(panel: Any) -> None:

@@ -149,14 +149,16 @@ class Run(Immutable):
         highest = max((np.nanmax(line.get_ydata()) for line in axes.lines), default=0)
         if highest > 0:  # logarithmic over three decades, and then linear, since a gap can be 0
             axes.set_yscale("symlog", linthresh=10 ** (math.ceil(math.log10(highest)) - 3), linscale=0.5)
+            axes.yaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="Episode", ylabel="Mean over nearby episodes", xscale="log", ylim=0)
         if axes.lines:
-            axes.legend()
+            axes.legend(loc="lower left")
 
 
-def log_bins(episodes: int, bins: int = 60) -> IntArray:
-    """The edges, from 0 to `episodes`, of bins that are about equally wide on a log axis."""
-    return np.unique(np.append(0, np.geomspace(1, episodes, bins).round())).astype(np.int64)
+def log_bins(episodes: int) -> IntArray:
+    """Log-spaced edges from 0 to `episodes`. A long run's first episodes share a bin, or their noise would dominate."""
+    edges = np.unique(np.geomspace(1, episodes, 36).round().astype(np.int64))
+    return np.append(0, edges[edges >= min(episodes // 100, max(30, episodes // 1000))])
 
 
 def bin_means(values: FloatArray, edges: IntArray) -> FloatArray:
