@@ -141,7 +141,8 @@ def run(seed, episodes, shrink=1.0):
     name, env, spec, equilibrium = setting(seed)
     random, lines, checked, learner_failed = np.random.default_rng(seed), [], 0, False
     with mock.patch.object(drmg.learners.CertifiedBounds, "shrink", shrink):
-        learner = drmg.Ronavi(spec, equilibrium, DELTA, seed=seed)
+        slow = isinstance(spec.uncertainty[0], drmg.FDivergence)
+        learner = drmg.Ronavi(spec, equilibrium, DELTA, replan_growth=1.0 if slow else 0.05, seed=seed)
         env.reset(seed=seed)
         for _ in range(episodes):
             play(env, learner, lines)

@@ -142,12 +142,14 @@ def _print(report: dict[str, Any], as_json: bool) -> None:
     lines = [
         ("game", f"{report['game']}: {report['states']:,} states, {actions} actions, horizon {report['horizon']}"),
         ("equilibrium", report["equilibrium"]),
-        ("gap", f"{report['gap']:.6g}"),
+        ("gap", f"{_rounded(report['gap'], report):.6g}"),
     ]
     for agent, (value, gain, ball) in enumerate(
         zip(report["values"], report["gains"], report["uncertainty"], strict=True)
     ):
-        lines.append((f"player_{agent}", f"value {value:.6g} under {ball}, gain from deviating {gain:.6g}"))
+        lines.append(
+            (f"player_{agent}", f"value {value:.6g} under {ball}, gain from deviating {_rounded(gain, report):.6g}")
+        )
     for start in report["first_step"][:_SHOWN]:
         play = [f"({', '.join(map(str, each['actions']))}) {each['probability']:.1%}" for each in start["play"]]
         lines.append(
@@ -158,3 +160,8 @@ def _print(report: dict[str, Any], as_json: bool) -> None:
     if report["policy"]:
         lines.append(("policy", report["policy"]))
     print("\n".join(f"{name:<13}{text}" for name, text in lines))
+
+
+def _rounded(gain: float, report: dict[str, Any]) -> float:
+    """0 in place of a gain that is only rounding beside the values. JSON keeps every digit."""
+    return 0.0 if abs(gain) <= 1e-10 * max(map(abs, report["values"])) else gain

@@ -15,6 +15,7 @@ from drmg.envs.board import Board, Tile, track
 from drmg.envs.sampler import Sampler
 from drmg.game import Game, GameSpec
 from drmg.game.facts import facts_of
+from drmg.game.game import check_game
 from drmg.game.observations import ENCODINGS, OneHot
 from drmg.support import checks
 from drmg.support.seeding import Stream, generator
@@ -49,8 +50,7 @@ class GameEnv(ParallelEnv[str, Any, Any]):
     _np_random: np.random.Generator | None = None
 
     def __init__(self, game: Game, observation: str = "one-hot", render_mode: str | None = None) -> None:
-        if not isinstance(game, Game):
-            raise ValueError(f"game must be a drmg.Game, not a {type(game).__name__}")
+        check_game(game)
         self.metadata = {"name": type(self).__name__, "render_modes": list(rendering.MODES), "render_fps": 2}
         self.render_mode = None if render_mode is None else checks.choice("render_mode", render_mode, rendering.MODES)
         self.game, self.sampler = game, Sampler(game)

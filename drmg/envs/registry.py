@@ -34,6 +34,8 @@ def make(id: str, **options: Any) -> GameEnv:
     Every game also takes `observation` and `render_mode`, as `GameEnv` does.
     """
     known = [*game_options(id), "observation", "render_mode"]
+    if "max_cycles" in options:
+        raise ValueError(f"{id} has no max_cycles, since the number of steps is part of the game: set its horizon")
     for name in options:
         checks.choice(f"option of {id}:", name, known)
     return env_class(id)(**options)

@@ -84,11 +84,20 @@ class VectorView(VectorEnv[Any, Any, Any]):
         """As the view's."""
         return self.view.game_spec
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    @property
+    def seat_names(self) -> tuple[str, ...]:
+        """The names, in the whole game, of the agents whom the actions are for."""
+        return getattr(self.view, "seat_names", self.game_spec.agents)
+
+    def reset(
+        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         """Start every copy, or those where `options["reset_mask"]` is true. Without a seed the stream continues."""
         mask = checks.flags("reset_mask", (options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if mask.shape != (self.num_envs,) or (self._copies is None and not mask.all()):
             raise ValueError(f"reset_mask must have shape ({self.num_envs},), and at first be all true, not {mask}")
+        if isinstance(seed, list):  # Gymnasium allows one for each copy, but ours share a stream
+            seed = int(np.random.SeedSequence(checks.indices("seed", seed).tolist()).generate_state(1)[0])
         if seed is not None:
             self._np_random, self._np_random_seed = generator(seed, Stream.ENV), seed
         if seed is not None or self._copies is None:

@@ -100,6 +100,7 @@ class SeatView(View):
 
     Attributes:
         seat: The agent's number.
+        seat_names: Its name in the whole game, as a tuple of one.
         game: None. The seat faces another game than `parallel_env.game`, and must not be scored against that one.
     """
 
@@ -114,6 +115,7 @@ class SeatView(View):
         if agent is None or (others is None and whole.num_agents > 1):
             raise ValueError(f"one seat needs both agent= and others=, a drmg.Policy; got {agent!r} and {others!r}")
         self.seat = whole.agent_number(agent)
+        self.seat_names = (whole.agents[self.seat],)
         self.action_space = spaces.Discrete(whole.num_actions[self.seat])
         joint = check_policy(Policy.uniform(whole) if others is None else others, whole).joint
         self._marginal: FloatArray = joint.sum(axis=2 + self.seat, keepdims=True)

@@ -56,7 +56,7 @@ class Training:
         self.played = self._stored = len(played)
         self._learner = type(self._learner).from_record(record["learner"])
         self._env.random_state = record["random"]
-        self._best = record["best"] | {"policy": Policy(record["best"]["policy"])}
+        self._best = record["best"] | {"policy": Policy(record["best"]["policy"]).named_after(self._env.game)}
 
     def finish(self, checkpoint_seconds: float, progress: bool = True) -> Run:
         """Play the remaining episodes. Where the segments end has no effect on the result."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from drmg.game import Game
+from drmg.game.game import check_game
 from drmg.game.rows import Rows
 from drmg.planning import Solution, solve
 from drmg.support import checks
@@ -16,7 +17,7 @@ def solve_from_samples(game: Game, samples_per_row: int, equilibrium: str = "cce
     The solution's values are those of the estimate; `evaluate(game, solution.policy)` gives the true ones.
     """
     samples = checks.integer("samples_per_row", samples_per_row, 1, 10**15)
-    counts = _multinomial(game.rows, samples, generator(seed, Stream.SIMULATOR))
+    counts = _multinomial(check_game(game).rows, samples, generator(seed, Stream.SIMULATOR))
     estimate = Game.from_outcomes(
         **game.outcomes()._replace(probability=counts / samples)._asdict(),
         horizon=game.horizon,

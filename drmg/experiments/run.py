@@ -61,7 +61,7 @@ class Run(Immutable):
         """The main figures, a line each."""
         lines = [("episodes", f"{len(self.returns):,}"), ("equilibrium", self.equilibrium)]
         if self.gaps is not None and self.regret is not None:
-            lines += [("final gap", f"{self.gaps[-1]:.4g}"), ("regret", f"{self.regret[-1]:,.1f}")]
+            lines += [("final gap", f"{self.gaps[-1]:.4g}"), ("regret", f"{self.regret[-1]:,.5g}")]
         if math.isnan(self.certificate):
             lines.append(("certificate", f"none: {self.withheld or NO_BOUND}"))
         else:

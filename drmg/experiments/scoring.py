@@ -11,6 +11,7 @@ from drmg.experiments.run import NO_BOUND
 from drmg.game import Game, GameSpec, Policy
 from drmg.game.facts import untrue_fact
 from drmg.game.foreign import attribute, shifted_steps
+from drmg.game.game import check_game
 from drmg.learners import Learner
 from drmg.planning.evaluator import Evaluator
 from drmg.support.arrays import FloatArray
@@ -38,7 +39,7 @@ class Scorer:
         own_game = own_game if isinstance(own_game, Game) else None
         own_equilibrium = getattr(learner, "equilibrium", "cce")
         self.equilibrium = Equilibrium.parse(own_equilibrium if equilibrium is None else equilibrium).name.lower()
-        self.game = own_game if game is None else _checked(game)
+        self.game = own_game if game is None else check_game(game)
         self._learner, self._env, self._shifted_steps = learner, env, shifted_steps(env)
         self._evaluator = self.play_check = None
         played = None if self.game is None else (own_game or self.game).checksum()
@@ -104,12 +105,6 @@ class Scorer:
         widest = float(bounds[self._starts].max()) if len(self._starts) > 1 else self._certificates[self._starts[0]]
         if widest <= self.certificate or math.isnan(self.certificate):
             self.policy, self.certificate = policy, widest
-
-
-def _checked(game: Game) -> Game:
-    if not isinstance(game, Game):
-        raise ValueError(f"game must be a drmg.Game, not a {type(game).__name__}")
-    return game
 
 
 def _sized_like(game: Game, spec: GameSpec) -> Game:

@@ -13,14 +13,15 @@ _TABLE_OPTIONS = ("horizon", "uncertainty", "initial", "terminal")
 
 
 def open_env(source: str, **options: Any) -> GameEnv:
-    """A built-in game with its `options`, an `.npz` file with `uncertainty`, or a table with those of `read_table`."""
+    """A built-in game with its `options`, or an `.npz` file or table with those of `read_table` that apply."""
     path = Path(source)
     if source in GAMES or not (path.suffix or path.exists()):
         return make(source, **options)
     saved = path.suffix.lower() == ".npz"
     for name in options:
-        checks.choice(f"option of {source}:", name, ("uncertainty",) if saved else _TABLE_OPTIONS)
+        checks.choice(f"option of {source}:", name, ("horizon", "uncertainty") if saved else _TABLE_OPTIONS)
     if not saved:
         return GameEnv(importers.read_table(path, **options))
     game = read_archive(path, {"game": Game.from_record})
-    return GameEnv(game.with_uncertainty(options["uncertainty"]) if options else game)
+    game = game.with_uncertainty(options.get("uncertainty", game.uncertainty))
+    return GameEnv(game.with_horizon(options.get("horizon", game.horizon)))

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from drmg.equilibria.concepts import Equilibrium
 from drmg.experiments import figures
 from drmg.game import Game, Policy
+from drmg.game.game import check_game
 from drmg.game.policy import check_policy
 from drmg.planning import evaluate
 from drmg.support import checks
@@ -97,8 +98,7 @@ def stress(
         progress: Whether a long test shows a progress bar.
     """
     concept, radii = Equilibrium.parse(equilibrium).name.lower(), np.array(checks.finite("radii", radii))
-    if not isinstance(game, Game):
-        raise ValueError(f"game must be a drmg.Game, such as env.unwrapped.game, not a {type(game).__name__}")
+    check_game(game)
     if radii.ndim != 1 or not len(radii) or radii.min() < 0:
         raise ValueError(f"radii must be a list of numbers of at least 0, not {radii}")
     _check_policies(game, policies)

@@ -11,6 +11,7 @@ from drmg.experiments.run import Run
 from drmg.experiments.scoring import Scorer
 from drmg.game import Game, GameSpec
 from drmg.game.foreign import action_counts, spaces_by_agent
+from drmg.game.observations import Encoding
 from drmg.game.reading import in_agent_order, state_of
 from drmg.learners import Learner
 from drmg.planning import evaluate
@@ -71,7 +72,7 @@ def train(
         gaps=None if scored is None else table[:, 0],
         certificates=table[:, 1],
         returns=table[:, 2:],
-        policy=scorer.policy,
+        policy=scorer.policy if scorer.game is None else scorer.policy.named_after(scorer.game),
         certificate=scorer.certificate,
         gap=None if scored is None else scored.gap,
         missing_facts=tuple(getattr(learner, "missing_facts", ())),
@@ -114,6 +115,9 @@ def _check_fit(learner: Learner, env: Any) -> None:
     theirs, own = (tuple(action_spaces), action_counts(action_spaces)), (learner.spec.agents, learner.spec.num_actions)
     if theirs != own:
         raise ValueError(f"the env has agents and action counts {theirs}, but the learner's spec has {own}")
+    encoding, reader = getattr(getattr(env, "unwrapped", None), "encoding", None), learner.spec.read_state
+    if isinstance(encoding, Encoding) and isinstance(reader, Encoding) and encoding != reader:
+        raise ValueError(f"the env observes by {encoding}, but the learner's spec has {reader}")
 
 
 def status(gap: float, certificate: float) -> str:

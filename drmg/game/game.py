@@ -210,6 +210,18 @@ class Game(Immutable):
         game._set(uncertainty=self._checked_sets(uncertainty))
         return game
 
+    def with_horizon(self, horizon: int) -> Self:
+        """The same stationary game, over another number of steps."""
+        if horizon != self.horizon and not self.is_stationary:
+            raise ValueError(
+                f"the game has its own rows for each of {self.horizon} steps, so its horizon cannot be {horizon}"
+            )
+        inputs.check_size(horizon, self.num_states, self.num_actions)
+        game = copy.copy(self)
+        game._set(horizon=int(horizon))
+        game._set(ends_early=bool(self.rows.ends[: game.outcomes_before_last_step].any()))
+        return game.with_uncertainty(self.uncertainty)
+
     def with_names(self, states: Sequence[str] | None = None, actions: Sequence[Sequence[str]] | None = None) -> Self:
         """The same game with names for its S states, for each agent's actions, or both."""
         game = copy.copy(self)
@@ -287,3 +299,10 @@ class Game(Immutable):
         return (
             f"Game(horizon={self.horizon}, states={self.num_states}, actions={self.num_actions}, uncertainty={sets!r})"
         )
+
+
+def check_game(game: Game) -> Game:
+    """Return `game` if it is one."""
+    if not isinstance(game, Game):
+        raise ValueError(f"game must be a drmg.Game, such as env.unwrapped.game, not a {type(game).__name__}")
+    return game

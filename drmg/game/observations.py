@@ -39,6 +39,13 @@ class Encoding:
     def __call__(self, observations: Mapping[Any, Any]) -> int:
         raise NotImplementedError
 
+    def _mismatch(self, seen: Any) -> ValueError:
+        shown = f"a {type(seen).__name__} of shape {np.shape(seen)}"
+        return ValueError(
+            f"the spec reads {self.name} observations, {self.space()}, but {self.agent} saw {shown}: make"
+            " the spec from the env that is played"
+        )
+
 
 class OneHot(Encoding):
     """A float32 Box: the state's one-hot (S places), then the step's (H + 1 places)."""
@@ -60,7 +67,10 @@ class OneHot(Encoding):
         return observations
 
     def __call__(self, observations: Mapping[Any, Any]) -> int:
-        return int(observations[self.agent].argmax())  # the first 1 is the state's
+        seen = observations[self.agent]
+        if getattr(seen, "size", 0) != self.num_states + self.horizon + 1:
+            raise self._mismatch(seen)
+        return int(seen.argmax())  # the first 1 is the state's
 
 
 class Index(Encoding):
@@ -78,7 +88,10 @@ class Index(Encoding):
         return steps * self.num_states + states
 
     def __call__(self, observations: Mapping[Any, Any]) -> int:
-        return int(observations[self.agent]) % self.num_states
+        try:
+            return operator.index(observations[self.agent]) % self.num_states
+        except TypeError:
+            raise self._mismatch(observations[self.agent]) from None
 
 
 ENCODINGS: dict[str, type[Encoding]] = {each.name: each for each in (OneHot, Index)}

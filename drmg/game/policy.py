@@ -1,13 +1,16 @@
 """A Markov policy for all agents together."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from drmg.game.game import Game, check_game
 from drmg.game.inputs import check_size
 from drmg.game.observations import Encoding, encoding_of
+from drmg.game.spec import GameSpec
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, Immutable
 from drmg.support.storage import PathLike, Record, write_archive
@@ -16,25 +19,19 @@ from drmg.support.storage import PathLike, Record, write_archive
 _BATCH_NUMBERS = 4_000_000
 
 
-class Sized(Protocol):
-    """A `Game` or a `GameSpec`."""
-
-    @property
-    def horizon(self) -> int: ...
-    @property
-    def num_states(self) -> int: ...
-    @property
-    def num_actions(self) -> tuple[int, ...]: ...
-
-
 class Policy(Immutable):
     """A distribution over joint actions at every step and state. It may be correlated.
 
     Args:
         joint: `(H, S, *A)`, summing to 1 over the action axes. It is copied.
+
+    Attributes:
+        names: The names of the states, and of each agent's actions, in the game that `solve` or `train` made it for.
+            They let a game that lists the same names in another order refuse the policy.
     """
 
     joint: FloatArray
+    names: tuple[tuple[str, ...], ...] = ()
 
     def __init__(self, joint: ArrayLike) -> None:
         joint = checks.floats("the policy", joint)
@@ -67,8 +64,9 @@ class Policy(Immutable):
         return cls.unchecked(joint)
 
     @classmethod
-    def uniform(cls, game: Sized) -> Self:
+    def uniform(cls, game: Game | GameSpec) -> Self:
         """Everyone plays uniformly at random in `game`, which may also be a `GameSpec`."""
+        game = game if isinstance(game, GameSpec) else check_game(game)
         shape = (game.horizon, game.num_states, *game.num_actions)
         return cls.unchecked(np.full(shape, 1 / np.prod(game.num_actions)))
 
@@ -78,11 +76,19 @@ class Policy(Immutable):
 
         Args:
             env: The environment whose observations they take.
-            probabilities: Maps an agent's name and a batch of its observations `(B, ...)` to `(B, A_i)`.
+            probabilities: Maps an agent's name and a batch of its observations `(B, ...)` to `(B, A_i)`. On a
+                one-seat view it is called for that seat only, and the policy is the seat's own.
         """
         encoding, spec = encoding_of(env), env.unwrapped.game_spec
-        pairs = zip(spec.agents, spec.num_actions, strict=True)
+        agents = getattr(env.unwrapped, "seat_names", spec.agents)
+        pairs = zip(agents, spec.num_actions, strict=True)
         return cls.product([_tabulate(encoding, probabilities, agent, count) for agent, count in pairs])
+
+    def named_after(self, game: Game) -> Self:
+        """The same policy, remembering the game's names."""
+        policy = copy.copy(self)
+        policy._set(names=_names_of(game))
+        return policy
 
     @property
     def flat(self) -> FloatArray:
@@ -97,26 +103,43 @@ class Policy(Immutable):
 
     def save(self, path: PathLike) -> None:
         """Write the policy to an `.npz` file, which `drmg.load` reads."""
-        write_archive(path, "policy", {"joint": self.joint})
+        write_archive(path, "policy", {"joint": self.joint} | ({"names": self.names} if self.names else {}))
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         """Rebuild what `save` stored."""
-        return cls(record["joint"])
+        policy = cls(record["joint"])
+        policy._set(names=tuple(tuple(map(str, own)) for own in record.get("names", ())))
+        return policy
 
     def __repr__(self) -> str:
         horizon, num_states, *num_actions = self.joint.shape
         return f"Policy(horizon={horizon}, states={num_states}, actions={tuple(num_actions)})"
 
 
-def check_policy(policy: Policy, game: Sized) -> Policy:
+def check_policy(policy: Policy, game: Game | GameSpec) -> Policy:
     """Return `policy` if it is a `Policy` for a game, or spec, of this size."""
     if not isinstance(policy, Policy):
-        raise ValueError(f"the policy must be a drmg.Policy, not a {type(policy).__name__}; Policy(joint) makes one")
+        hint = "pass its .policy" if hasattr(policy, "policy") else "Policy(joint) makes one"
+        raise ValueError(f"the policy must be a drmg.Policy, not a {type(policy).__name__}; {hint}")
     shape = (game.horizon, game.num_states, *game.num_actions)
     if policy.joint.shape != shape:
         raise ValueError(f"the policy has shape {policy.joint.shape}, but this game needs (H, S, *A) = {shape}")
+    if policy.names and isinstance(game, Game):
+        for own, theirs in zip(policy.names, _names_of(game), strict=False):
+            if own != theirs and set(own) == set(theirs):
+                at = next(at for at, name in enumerate(own) if name != theirs[at])
+                raise ValueError(
+                    f"the policy numbers its states or actions otherwise than this game: {at} is {own[at]!r} there and"
+                    f" {theirs[at]!r} here. Were the lines of a table reordered?"
+                )
     return policy
+
+
+def _names_of(game: Game) -> tuple[tuple[str, ...], ...]:
+    if game.state_names is None and game.action_names is None:
+        return ()
+    return (game.state_names or (), *(game.action_names or ()))
 
 
 def _tabulate(encoding: Encoding, probabilities: Callable[..., ArrayLike], agent: str, num_actions: int) -> FloatArray:

@@ -1,5 +1,6 @@
 """The outcomes that play has shown, Eq. (6). Memory follows the distinct outcomes seen."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from drmg.support.storage import Record
 #: Rewards must come from a finite list. These many for one row and next state, or in all, suggest that they do not.
 MAX_REWARDS_PER_TRANSITION = 500
 MAX_EXTRA_REWARDS = 1_000_000
+#: Rewards this close, as a share of the largest, differ only by rounding.
+_ROUNDING = 2e-7
 
 #: The end of a chain of outcomes.
 NONE = -1
@@ -88,7 +91,7 @@ class Counts:
         return visits
 
     def _slot_for(self, row: int, next_state: int, given: Sequence[Any]) -> int:
-        rewards = tuple(float(reward) for reward in given)
+        rewards = self._without_rounding(row, given)
         if (row, next_state, rewards) in self._slots:
             return self._slots[row, next_state, rewards]
         self._check_new(row, next_state, rewards)
@@ -105,6 +108,15 @@ class Counts:
         self.longest_row = max(self.longest_row, self._row_lengths[row])
         self.ended_early |= next_state == ENDED and row < int(self.first_rows[-1])
         return slot
+
+    def _without_rounding(self, row: int, given: Sequence[Any]) -> tuple[float, ...]:
+        """Undo what float32 or a spreadsheet did to rewards at the edge of their range, or stated to be fixed."""
+        newest, rewards = self.seen.newest[row], []
+        for agent, (reward, (low, high)) in enumerate(zip(map(float, given), self.spec.reward_range, strict=True)):
+            fixed = self.spec.deterministic_rewards and newest != NONE
+            nearest = float(self.seen.rewards[newest, agent]) if fixed else min(max(reward, low), high)
+            rewards.append(nearest if abs(reward - nearest) <= _ROUNDING * max(-low, high) < math.inf else reward)
+        return tuple(rewards)
 
     def _check_new(self, row: int, next_state: int, rewards: tuple[float, ...]) -> None:
         spec, newest = self.spec, self.seen.newest[row]

@@ -1,5 +1,6 @@
 """Counts a log of transitions, once it has shown that it is whole and in order."""
 
+import itertools
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -68,8 +69,15 @@ def _from_file(path: PathLike) -> tuple[Log, Callable[[int], str]]:
 
 
 def _from_columns(given: Any) -> tuple[Log, Callable[[int], str]]:
-    if not isinstance(given, Mapping):
+    if not hasattr(given, "keys"):
         raise ValueError(f"the log must be the path of a CSV file or a dict of arrays, not a {type(given).__name__}")
+    given = dict(given)
+    for family in ("action", "reward"):  # as in a CSV file or its data frame
+        names = list(itertools.takewhile(given.__contains__, (f"{family}_{agent}" for agent in itertools.count())))
+        if names:
+            given[f"{family}s"] = np.stack([given.pop(name) for name in names], axis=1)
+    if "stream" in given:
+        given["stream"] = np.unique(np.asarray(given["stream"]), return_inverse=True)[1]
     for name in given:
         checks.choice("column of the log", name, Log._fields)
     if missing := [name for name in Log._fields if name not in given and name not in Log._field_defaults]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from drmg.equilibria.concepts import Equilibrium, deviation_value, expectation, stride
 from drmg.game import Game, Policy
+from drmg.game.game import check_game
 from drmg.game.independence import check_independent
 from drmg.game.policy import check_policy
 from drmg.planning.backup import Model, backup, model_of, new_scratch, row_of, work_per_step
@@ -37,6 +38,7 @@ class Evaluator:
     """
 
     def __init__(self, game: Game, equilibrium: str, *, progress: bool = False) -> None:
+        check_game(game)
         self.equilibrium = Equilibrium.parse(equilibrium)
         if self.equilibrium == Equilibrium.TEAM:
             game.check_team()

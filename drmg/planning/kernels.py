@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.game import Game, Policy
-from drmg.game.game import NOMINAL
+from drmg.game.game import NOMINAL, check_game
 from drmg.planning.backup import Model, backup, model_of, new_scratch, work_per_step
 from drmg.planning.evaluate import evaluate
 from drmg.support import checks
@@ -39,7 +39,7 @@ def worst_kernel(game: Game, policy: Policy, agent: str | int = "player_0") -> G
         policy: Of shape `(H, S, *A)`.
         agent: The attacked agent, by name or number.
     """
-    agent = game.agent_number(agent)
+    agent = check_game(game).agent_number(agent)
     _check_size(game, game.horizon)
     layers = []
     with announce_compiling():
@@ -57,7 +57,7 @@ def random_kernel(game: Game, agent: str | int = "player_0", seed: int | None = 
     The direction is the worst case for a random ranking of the row's outcomes, with a random state below them all where
     the set leaves the support. A stationary game whose radii are the same at every step stays stationary.
     """
-    agent, random = game.agent_number(agent), generator(seed, Stream.WRAPPER)
+    agent, random = check_game(game).agent_number(agent), generator(seed, Stream.WRAPPER)
     radii = game.uncertainty[agent].radii(game.horizon, game.num_states)
     stationary = game.is_stationary and bool((radii == radii[0]).all())
     steps = 1 if stationary else game.horizon
@@ -81,7 +81,7 @@ def given_kernel(game: Game, kernel: Game | ArrayLike, agent: str | int = "playe
             These keep the nominal rewards and ends of each next state.
         agent: Whose lowest-paying outcome sets the rewards where transitions leave the support.
     """
-    agent = game.agent_number(agent)
+    agent = check_game(game).agent_number(agent)
     if not isinstance(kernel, Game):
         return _from_transitions(game, checks.floats("kernel", kernel), agent)
     for name in ("horizon", "num_states", "num_actions", "terminal", "initial"):

@@ -9,6 +9,7 @@ import numpy as np
 from drmg.equilibria import solve_easy_games, solve_games
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
+from drmg.game.game import check_game
 from drmg.planning.backup import Model, backup, lowest_values, model_of, new_scratch, row_of, work_per_step
 from drmg.support import checks, threads
 from drmg.support.arrays import FloatArray, Immutable
@@ -40,6 +41,7 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
         equilibrium: "nash", "ce", "cce" or "team". `solve_matrix_game` says which one is taken where there are several.
         progress: Whether a large game shows a progress bar.
     """
+    check_game(game)
     concept = Equilibrium.parse(equilibrium)
     if concept == Equilibrium.TEAM:
         game.check_team()
@@ -72,7 +74,7 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
         blocks = threads.state_blocks(game.num_states, work_per_step(game))
         threads.backward(game.horizon, blocks, task, "solving" if progress else "")
     policy = Policy.unchecked(joint.reshape(game.horizon, game.num_states, *game.num_actions))
-    return Solution(concept.name.lower(), policy, values[:, 0] @ game.initial, values)
+    return Solution(concept.name.lower(), policy.named_after(game), values[:, 0] @ game.initial, values)
 
 
 def robust_q(game: Game, values: FloatArray) -> FloatArray:

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import reprlib
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -57,8 +58,10 @@ def floats(name: str, value: ArrayLike) -> FloatArray:
     """Return `value` as a float64 array, without a copy where it is one."""
     try:
         return np.asarray(value).astype(np.float64, casting="same_kind", copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be a number or a rectangular array of real numbers, not {reprlib.repr(value)}"
+        ) from None
 
 
 def first(mask: BoolArray) -> tuple[int, ...]:

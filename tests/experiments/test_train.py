@@ -148,3 +148,12 @@ def test_bad_arguments_are_named(env):
         train(drmg.make("drmg/FailState-v0", actions=2), learner=drmg.Ronavi(env.game_spec))
     with pytest.raises(ValueError, match="but the learner's spec has"):
         train(drmg.make("drmg/FailState-v0", horizon=3), learner=drmg.Ronavi(env.game_spec))
+
+
+@pytest.mark.parametrize(("stated", "played"), [("one-hot", "index"), ("index", "one-hot")])
+def test_a_spec_for_other_observations_is_refused(env, stated, played):
+    spec, other = drmg.GameEnv(env.game, stated).game_spec, drmg.GameEnv(env.game, played)
+    with pytest.raises(ValueError, match="the env observes by"):
+        train(other, learner=drmg.Ronavi(spec))
+    with pytest.raises(ValueError, match=f"reads {stated} observations"):
+        play(other, drmg.Ronavi(spec), 1)

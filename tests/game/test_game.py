@@ -145,3 +145,11 @@ def test_sets_that_leave_the_support_refuse_dense_rewards_by_next_state(arrays, 
         drmg.load(tmp_path / "game.npz").with_uncertainty(leaving)
     constant = drmg.Game(transitions, rewards[..., None] + np.zeros(3), leaving)
     assert constant.checksum() == drmg.Game(*arrays).checksum()
+
+
+def test_only_a_stationary_game_takes_another_horizon(arrays):
+    short, long = (drmg.Game.stationary(arrays[0][0], arrays[1][:, 0], horizon, terminal=[2]) for horizon in (1, 6))
+    assert (short.with_horizon(6).checksum(), short.with_horizon(6).ends_early) == (long.checksum(), True)
+    assert not long.with_horizon(1).ends_early
+    with pytest.raises(ValueError, match="cannot be 6"):
+        drmg.Game(*arrays).with_horizon(6)

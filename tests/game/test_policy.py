@@ -36,3 +36,21 @@ def test_a_policy_owns_its_array():
 def test_bad_policies_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_saved_policy_is_refused_by_a_game_that_reorders_its_names(tmp_path):
+    game = drmg.make("drmg/InitialShock-v0").game
+    drmg.solve(game).policy.save(tmp_path / "policy.npz")
+    policy = drmg.load(tmp_path / "policy.npz")
+    assert drmg.evaluate(game.with_names(states=["up", "down"]), policy).gap == 0
+    with pytest.raises(ValueError, match="0 is 'good' there and 'bad' here"):
+        drmg.evaluate(game.with_names(states=["bad", "good"]), policy)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [drmg.solve, drmg.Policy.uniform, lambda env: drmg.evaluate(env, None), lambda env: drmg.worst_kernel(env, None)],
+)
+def test_an_env_is_not_taken_for_its_game(use):
+    with pytest.raises(ValueError, match=r"such as env\.unwrapped\.game"):
+        use(drmg.make("drmg/InitialShock-v0"))

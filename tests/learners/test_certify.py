@@ -90,3 +90,18 @@ def test_what_has_no_gap_is_refused(logged):
     del log["terminated"]
     with pytest.raises(ValueError, match="needs a column terminated"):
         drmg.certify(drmg.GameSpec.from_env(env, ends_early=None), log, drmg.Policy.uniform(env.game))
+
+
+def test_rounded_rewards_and_the_columns_of_a_data_frame_give_the_same(logged):
+    env, log = logged
+    log, policy = {name: column[:3000] for name, column in log.items()}, drmg.Policy.uniform(env.game)
+    rounded = np.where(np.arange(3000)[:, None] < 1500, log["rewards"].astype(np.float32), log["rewards"].round(7))
+    frame = {name: log[name] for name in ("step", "state", "next_state")} | {"stream": ["seed-0"] * 3000}
+    frame |= {
+        f"{name}_{at}": column[:, at]
+        for name, column in (("action", log["actions"]), ("reward", rounded))
+        for at in (0, 1)
+    }
+    assert drmg.certify(env.game_spec, frame, policy).gap == pytest.approx(
+        drmg.certify(env.game_spec, log, policy).gap, abs=1e-6
+    )
