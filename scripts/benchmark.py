@@ -11,7 +11,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 import itertools
 import json
 import multiprocessing
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -171,7 +171,8 @@ def in_new_process(function, *arguments):
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    """Linux only. `getrusage` would count the parent process too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 def wall(function, *arguments, **options):

@@ -50,7 +50,7 @@ class Scorer:
             if same_game and attribute(env, "kernel") is None and not (own_game and env is env.unwrapped):
                 self.play_check = PlayCheck(self.game, learner.spec)
         self.withheld = self._why_uncertified(same_game, Equilibrium.parse(own_equilibrium).name.lower())
-        self._starts = np.array(learner.spec.start_states)
+        self._starts = list(learner.spec.start_states)
         self.certificate = math.nan
         self._scored: Any = None
         self._bounds: Any = None
@@ -100,9 +100,8 @@ class Scorer:
 
     def _take_certificates(self, policy: Policy) -> None:
         self._bounds = self._learner.certificates  # type: ignore[attr-defined]
-        bounds = np.ascontiguousarray(self._bounds, dtype=np.float64)
-        self._certificates = bounds.data
-        widest = float(bounds[self._starts].max()) if len(self._starts) > 1 else self._certificates[self._starts[0]]
+        self._certificates = np.ascontiguousarray(self._bounds, np.float64).data
+        widest = max(map(self._certificates.__getitem__, self._starts))
         if widest <= self.certificate or math.isnan(self.certificate):
             self.policy, self.certificate = policy, widest
 

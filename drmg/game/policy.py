@@ -12,7 +12,7 @@ from drmg.game.inputs import check_size
 from drmg.game.observations import Encoding, encoding_of
 from drmg.game.spec import GameSpec
 from drmg.support import checks
-from drmg.support.arrays import FloatArray, Immutable
+from drmg.support.arrays import FloatArray, Immutable, freeze
 from drmg.support.storage import PathLike, Record, write_archive
 
 #: How many numbers a batch of observations holds at most.
@@ -45,7 +45,7 @@ class Policy(Immutable):
     def unchecked(cls, joint: FloatArray) -> Self:
         """Take over a valid array, which nobody else may hold, without checking or copying it."""
         policy = cls.__new__(cls)
-        policy._set(joint=np.ascontiguousarray(joint, np.float64))
+        vars(policy)["joint"] = freeze(np.ascontiguousarray(joint, np.float64))
         return policy
 
     @classmethod
@@ -93,7 +93,8 @@ class Policy(Immutable):
     @property
     def flat(self) -> FloatArray:
         """`joint` with one axis for the joint action, `(H, S, A)`."""
-        return self.joint.reshape(*self.joint.shape[:2], -1)
+        shape = self.joint.shape
+        return self.joint.reshape(shape[0], shape[1], -1)
 
     def marginal(self, agent: int) -> FloatArray:
         """One agent's own play, `(H, S, A_i)`."""

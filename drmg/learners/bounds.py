@@ -41,8 +41,9 @@ class Estimator:
             raise ValueError(f"bounds hold only for sets that declare respects_concave_order, unlike {unfit[0]!r}")
         facts = facts_of_spec(spec, counts.first_rows)
         bonus = bounds.factors(spec, delta) if isinstance(bounds, PaperBonus) else Bonus()
-        self._counts, self._shrink = counts, getattr(bounds, "shrink", 1.0)
-        self._evidence = evidence_needed(_uncertain_rows(spec, len(counts.seen.visits), facts.worthless), delta)
+        self._counts, self._num_outcomes = counts, -1
+        evidence = evidence_needed(_uncertain_rows(spec, len(counts.seen.visits), facts.worthless), delta)
+        self._settings = evidence, float(getattr(bounds, "shrink", 1)), spec.min_outcome_probability
         self._known = Knowledge(
             facts, counts.seen, no_confidence(len(counts.seen.visits)), bonus, new_scratch(8), False
         )
@@ -53,12 +54,14 @@ class Estimator:
 
     def update(self) -> Knowledge:
         """Take in the visits since the last call."""
-        counts, (facts, _, confidence, bonus, scratch, _) = self._counts, self._known
-        self._update_confidence.call(counts.seen, confidence, self._evidence, self._shrink, facts.min_probability)
-        if counts.longest_row + 2 > len(scratch.p):
-            scratch = new_scratch(2 * counts.longest_row)
-        ends_early = bool(counts.spec.ends_early or counts.ended_early)
-        self._known = Knowledge(facts, counts.seen, confidence, bonus, scratch, ends_early)
+        counts, known = self._counts, self._known
+        self._update_confidence.call(counts.seen, known.confidence, *self._settings)
+        if counts.num_outcomes != self._num_outcomes:
+            self._num_outcomes, ends_early = counts.num_outcomes, bool(counts.spec.ends_early or counts.ended_early)
+            scratch = (
+                known.scratch if counts.longest_row + 2 <= len(known.scratch.p) else new_scratch(2 * counts.longest_row)
+            )
+            self._known = known._replace(seen=counts.seen, scratch=scratch, ends_early=ends_early)
         return self._known
 
 
@@ -81,33 +84,46 @@ def rows_of(known: Knowledge, step: int, state: int, num_cells: int) -> tuple[in
 
 @inner
 def bound_cells(
-    known: Knowledge, step: int, state: int, agent: int, later: Later, upper: bool, wanted: BoolArray, q: FloatArray
+    known: Knowledge, step: int, agent: int, later: Later, upper: bool, wanted: BoolArray, q: FloatArray
 ) -> None:
-    """Write one agent's upper, or lower, Q of the `wanted` joint actions. wanted, q: (A,)."""
-    own, pooled = rows_of(known, step, state, len(q))
-    radius = known.facts.balls.radius[agent, step, state]
-    for cell in range(len(q)):
-        if not wanted[cell]:
-            continue
-        if known.facts.worthless[agent, state]:
-            q[cell] = 0.0
-            continue
-        q[cell] = np.inf if upper else -np.inf
-        for layer in range(1 if own == pooled else 2):
-            row = (pooled if layer else own) + cell
-            if known.bonus.in_use:
-                bound = paper_bound(known, row, agent, radius, later, upper)
+    """Write one agent's upper, or lower, Q of the `wanted` states and joint actions. wanted: (S, A), q: (S, n, A)."""
+    states, cells = wanted.shape
+    for state in range(states):
+        own, pooled = rows_of(known, step, state, cells)
+        radius, worthless = known.facts.balls.radius[agent, step, state], known.facts.worthless[agent, state]
+        unvisited = np.nan  # all such rows have the same bound
+        for cell in range(cells):
+            if not wanted[state, cell]:
+                continue
+            visited = known.seen.visits[own + cell] + known.seen.visits[pooled + cell] > 0
+            if worthless:
+                q[state, agent, cell] = 0.0
+            elif visited or np.isnan(unvisited):
+                q[state, agent, cell] = _bound(known, own + cell, pooled + cell, agent, radius, later, upper)
+                unvisited = unvisited if visited else q[state, agent, cell]
             else:
-                bound = certified_bound(known, row, agent, radius, later, upper)
-            q[cell] = min(q[cell], bound) if upper else max(q[cell], bound)
+                q[state, agent, cell] = unvisited
+
+
+@inner(forceinline=True)
+def _bound(known: Knowledge, own: int, pooled: int, agent: int, radius: float, later: Later, upper: bool) -> float:
+    """The better of the bounds that the counts of two rows give."""
+    best = np.inf if upper else -np.inf
+    for layer in range(1 if own == pooled else 2):
+        row = pooled if layer else own
+        if known.bonus.in_use:
+            bound = paper_bound(known, row, agent, radius, later, upper)
+        else:
+            bound = certified_bound(known, row, agent, radius, later, upper)
+        best = min(best, bound) if upper else max(best, bound)
+    return best
 
 
 @compiled
 def bound_step(known: Knowledge, step: int, uppers: FloatArray, lowers: FloatArray, upper: bool, q: FloatArray) -> None:
     """Write every upper, or lower, Q of a step from the values' bounds. uppers, lowers: (n, H + 1, S), q: (S, n, A)."""
-    everything = np.empty(q.shape[2], np.bool_)
+    everything = np.empty((q.shape[0], q.shape[2]), np.bool_)
     everything.fill(True)
     for agent in range(len(uppers)):
         later = later_bounds(known, uppers[agent, step + 1], lowers[agent, step + 1])
-        for state in range(len(q)):
-            bound_cells(known, step, state, agent, later, upper, everything, q[state, agent])
+        bound_cells(known, step, agent, later, upper, everything, q)

@@ -102,15 +102,13 @@ def best_certified(
 class Certifier:
     """Certifies many policies from one log."""
 
-    bounds = CertifiedBounds()
-
     def __init__(self, spec: GameSpec, log: LogSource, equilibrium: str, delta: float, episodic: bool = True) -> None:
         check_spec(spec)
         self._spec, self._equilibrium = spec, Equilibrium.parse(equilibrium)
         self._counts = count_log(spec, log, episodic)
         if self._equilibrium == Equilibrium.TEAM:
             _check_team(self._counts)
-        estimator = Estimator(self._counts, self.bounds, delta)
+        estimator = Estimator(self._counts, CertifiedBounds(), delta)
         self._known, self._rounding = estimator.update(), estimator.rounding
         self._num_actions = self._known.facts.num_actions
 

@@ -57,6 +57,7 @@ class Counts:
     Attributes:
         seen: The counts. Its arrays are replaced as they grow.
         first_rows: `(H,)`, the first row of each step's layer.
+        num_outcomes: How many distinct outcomes all rows have shown.
         longest_row: The most outcomes that any row has shown.
         ended_early: Whether an episode has terminated before the horizon.
     """
@@ -71,7 +72,7 @@ class Counts:
         older, times, first_visit, next_state = (np.zeros(64, np.int64) for _ in range(4))
         rewards = np.zeros((64, spec.num_agents))
         self._hold(Seen(np.zeros(rows, np.int64), np.full(rows, NONE), older, times, first_visit, next_state, rewards))
-        self.longest_row, self.ended_early = 0, False
+        self.num_outcomes, self.longest_row, self.ended_early = 0, 0, False
         self._slots: dict[tuple[int, int, Any], int] = {}
         self._row_lengths: Counter[int] = Counter()
         self._reward_variants: Counter[tuple[int, int]] = Counter()
@@ -95,7 +96,7 @@ class Counts:
         if (row, next_state, rewards) in self._slots:
             return self._slots[row, next_state, rewards]
         self._check_new(row, next_state, rewards)
-        slot = len(self._slots)
+        slot, self.num_outcomes = self.num_outcomes, self.num_outcomes + 1
         if slot == len(self.seen.times):
             visits, newest, *by_outcome = self.seen
             self._hold(Seen(visits, newest, *(np.concatenate([each, np.zeros_like(each)]) for each in by_outcome)))
@@ -127,7 +128,7 @@ class Counts:
             check_outcome(spec, state, reached, rewards, earlier, self._row_lengths[row] + 1, bool(early))
             if (
                 self._reward_variants[row, next_state] >= MAX_REWARDS_PER_TRANSITION
-                or len(self._slots) - len(self._reward_variants) >= MAX_EXTRA_REWARDS
+                or self.num_outcomes - len(self._reward_variants) >= MAX_EXTRA_REWARDS
             ):
                 raise ValueError(
                     f"rewards keep taking new values (now {list(rewards)}), so the game is not tabular: round them. The"
@@ -143,7 +144,7 @@ class Counts:
 
     def to_record(self) -> Record:
         """The outcomes in the order in which they first appeared."""
-        size, seen = len(self._slots), self.seen
+        size, seen = self.num_outcomes, self.seen
         columns = {name: getattr(seen, name)[:size] for name in ("times", "first_visit", "next_state", "rewards")}
         return columns | {"row": np.array([row for row, _, _ in self._slots], dtype=np.int64)}
 

@@ -90,6 +90,7 @@ class Ronavi(Stored):
         self._in_order, self._planned = in_agent_order(self.spec), self._planned_visits.data
         self._first_rows, self._cells = self._counts.first_rows.tolist(), self.spec.num_joint_actions
         self._team, self._last_step = self.equilibrium == "team", self.spec.horizon - 1
+        self._longest_wait = self.spec.num_states * self._cells // _ROWS_PER_EPISODE
         self._all_false = dict.fromkeys(self.spec.agents, False)
 
     def start_episode(self) -> None:
@@ -142,16 +143,13 @@ class Ronavi(Stored):
     def _end_episode(self) -> None:
         self._step, self._latest = None, (None, 0)
         if self._due:
-            wait = min(
-                self.replan_growth * self.episodes_played, self.spec.num_states * self._cells // _ROWS_PER_EPISODE
-            )
-            if self.episodes_played - self._planned_at >= wait:
+            waited = self.episodes_played - self._planned_at
+            if waited >= self._longest_wait or waited >= self.replan_growth * self.episodes_played:
                 self._plan()
 
     def _plan(self) -> None:
         self._planner.update()
-        plan, shape = self._planner.plan, self._player.policy.joint.shape
-        self._adopt(Policy.unchecked(plan.joint.reshape(shape).copy()), plan.widths + self._planner.estimator.rounding)
+        self._adopt(Policy.unchecked(self._planner.joint.copy()), self._planner.plan.widths.copy())
         self._planned_visits[:] = self._counts.seen.visits
         self._due, self._planned_at, self.plans = False, self.episodes_played, self.plans + 1
 
