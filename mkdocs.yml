@@ -27,7 +27,7 @@ validation:
   unrecognized_links: warn
   anchors: warn
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
   - How to:
       - how-to/own-game.md
@@ -41,7 +41,7 @@ nav:
       - studies.md
       - command-line.md
   - Games:
-      - games/index.md
+      - Overview: games/index.md
       - games/fail-state.md
       - games/initial-shock.md
       - games/corrupted-bandit.md
