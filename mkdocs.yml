@@ -17,7 +17,11 @@ plugins:
             show_source: false
             show_bases: false
             members_order: source
-            filters: ["!^_", "!_record$"]
+            # What the reference shows is a promise to users, so it leaves out what only the package itself needs.
+            filters:
+              - "!^_"
+              - "!_record$"
+              - "!^(layout|rows_per_step|outcomes_before_last_step|check_team|unchecked|named_after|worst_case|ratios|heights)$"
 markdown_extensions:
   - tables
   - pymdownx.superfences

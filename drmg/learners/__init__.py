@@ -1,8 +1,8 @@
 """Learners, which see only a `GameSpec` and what `reset` and `step` return."""
 
 from drmg.learners.baseline import Uniform
+from drmg.learners.certification import Certificate, best_certified, certify
 from drmg.learners.certified import CertifiedBounds
-from drmg.learners.certify import Certificate, best_certified, certify
 from drmg.learners.independent_q import IndependentQ
 from drmg.learners.interface import Learner, Player
 from drmg.learners.nash_vi import NashVI

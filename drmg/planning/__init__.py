@@ -1,7 +1,7 @@
 """Exact computations on a known game."""
 
-from drmg.planning.evaluate import Evaluation, evaluate
+from drmg.planning.evaluation import Evaluation, evaluate
 from drmg.planning.kernels import random_kernel, worst_kernel
-from drmg.planning.solve import Solution, robust_q, solve
+from drmg.planning.solution import Solution, robust_q, solve
 
 __all__ = ["Evaluation", "Solution", "evaluate", "random_kernel", "robust_q", "solve", "worst_kernel"]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from drmg.game import Game, Policy
 from drmg.game.game import NOMINAL, check_game
 from drmg.planning.backup import Model, backup, model_of, new_scratch, work_per_step
-from drmg.planning.evaluate import evaluate
+from drmg.planning.evaluation import evaluate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import announce_compiling, compiled
