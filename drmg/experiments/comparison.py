@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from drmg.experiments import figures
 from drmg.experiments.results import Result
 from drmg.experiments.run import bin_means, log_bins
-from drmg.experiments.stress import stress
+from drmg.experiments.stress import own_radius, stress
 from drmg.game import Game
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.storage import atomic
@@ -157,11 +157,6 @@ class Comparison:
         for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             with atomic(stem.with_name(f"{stem.name}.{suffix}")) as draft:
                 figure.savefig(draft, metadata=metadata)
-
-
-def own_radius(game: Game) -> float:
-    """The largest radius over agents, steps and states."""
-    return float(max(np.max(each.radius) for each in game.uncertainty))
 
 
 def grouped(results: Iterable[Result], *attributes: str) -> dict[Any, list[Result]]:

@@ -4,15 +4,11 @@ import json
 import os
 import shutil
 import sys
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from drmg.support.storage import Record, atomic
-
-#: What `atomic` and `write_folder` call their unfinished work.
-_DRAFTS = ".draft-" + "[0-9a-f]" * 8 + "*"
+from drmg.support.storage import DRAFTS, Record, atomic, draft_for
 
 
 @contextmanager
@@ -33,7 +29,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 def clear_drafts(folder: Path) -> None:
     """Remove the unfinished files and folders directly in `folder`."""
-    for draft in folder.glob(_DRAFTS):
+    for draft in folder.glob(DRAFTS):
         if draft.is_dir():
             shutil.rmtree(draft)
         else:
@@ -42,7 +38,7 @@ def clear_drafts(folder: Path) -> None:
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Make a new folder, which appears with all its files or not at all."""
-    draft = folder.with_name(f".draft-{uuid.uuid4().hex[:8]}")
+    draft = draft_for(folder)
     draft.mkdir(parents=True)
     for name, content in files.items():
         with (draft / name).open("wb") as file:

@@ -14,11 +14,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from drmg.envs import GAMES, GameEnv
+from drmg.envs import GameEnv
 from drmg.envs.registry import game_options
 from drmg.equilibria.concepts import Equilibrium
 from drmg.experiments.folders import write_json
-from drmg.experiments.sources import open_env
+from drmg.experiments.sources import names_a_file, open_env
 from drmg.experiments.train import MAX_EPISODES
 from drmg.game import Game
 from drmg.learners import Learner, make_learner
@@ -44,7 +44,7 @@ class GameChoice:
         """Build a built-in game, or read a file, whose path starts at `folder`."""
         if not isinstance(id, str):
             raise ValueError(f"a game is named by an id or the path of a file, not by {id!r}")
-        is_file = id not in GAMES and (Path(id).suffix or (folder / id).exists())
+        is_file = names_a_file(id, folder)
         game = open_env(str(folder / id) if is_file else id, **options).game
         defaults = {} if is_file else game_options(id)
         sets = [str(each) for each in game.uncertainty]

@@ -12,10 +12,15 @@ from drmg.support.storage import read_archive
 _TABLE_OPTIONS = ("horizon", "uncertainty", "initial", "terminal")
 
 
+def names_a_file(source: str, folder: Path = Path()) -> bool:
+    """Whether `source` is meant as a path from `folder`, and not as an id."""
+    return source not in GAMES and bool(Path(source).suffix or (folder / source).exists())
+
+
 def open_env(source: str, **options: Any) -> GameEnv:
     """A built-in game with its `options`, or an `.npz` file or table with those of `read_table` that apply."""
     path = Path(source)
-    if source in GAMES or not (path.suffix or path.exists()):
+    if not names_a_file(source):
         return make(source, **options)
     saved = path.suffix.lower() == ".npz"
     for name in options:

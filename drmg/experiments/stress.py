@@ -126,8 +126,13 @@ def _check_policies(game: Game, policies: Mapping[str, Policy]) -> None:
             raise ValueError(f"policies[{name!r}]: {error}") from None
 
 
+def own_radius(game: Game) -> float:
+    """The largest radius over agents, steps and states."""
+    return float(max(np.max(each.radius) for each in game.uncertainty))
+
+
 def _scaled(game: Game, radius: float) -> Game:
-    largest = max(np.max(each.radius) for each in game.uncertainty)
+    largest = own_radius(game)
     return game.with_uncertainty(
         [each.with_radius(each.radius / largest * radius if largest else radius) for each in game.uncertainty]
     )

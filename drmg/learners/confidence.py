@@ -75,7 +75,7 @@ def _largest_deficit(seen: Seen, row: int, repeats: int, radius: float) -> float
 
 @inner
 def _log_normalisers(seen: Seen, row: int, outcomes: int, weight: float) -> float:
-    """Sum over visits t > 1 `log((weight + t - 1 - known / 2) / weight)`, with `known` outcomes seen before t."""
+    """Sum over visits t > 1 of `log((weight + t - 1 - known / 2) / weight)`, with `known` outcomes seen before t."""
     until, slot = seen.visits[row], seen.newest[row]
     total = (1 - until) * math.log(weight)
     while slot != NONE:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drmg.game import GameSpec
+from drmg.game.rows import Layout
 from drmg.learners.contradictions import check_outcome
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
@@ -57,7 +58,6 @@ class Counts:
     Attributes:
         seen: The counts. Its arrays are replaced as they grow.
         first_rows: `(H,)`, the first row of each step's layer.
-        num_outcomes: How many distinct outcomes all rows have shown.
         longest_row: The most outcomes that any row has shown.
         ended_early: Whether an episode has terminated before the horizon.
     """
@@ -72,10 +72,15 @@ class Counts:
         older, times, first_visit, next_state = (np.zeros(64, np.int64) for _ in range(4))
         rewards = np.zeros((64, spec.num_agents))
         self._hold(Seen(np.zeros(rows, np.int64), np.full(rows, NONE), older, times, first_visit, next_state, rewards))
-        self.num_outcomes, self.longest_row, self.ended_early = 0, 0, False
+        self.longest_row, self.ended_early = 0, False
         self._slots: dict[tuple[int, int, Any], int] = {}
         self._row_lengths: Counter[int] = Counter()
         self._reward_variants: Counter[tuple[int, int]] = Counter()
+
+    @property
+    def num_outcomes(self) -> int:
+        """How many distinct outcomes all rows have shown."""
+        return len(self._slots)
 
     def _hold(self, seen: Seen) -> None:
         self.seen = seen
@@ -96,7 +101,7 @@ class Counts:
         if (row, next_state, rewards) in self._slots:
             return self._slots[row, next_state, rewards]
         self._check_new(row, next_state, rewards)
-        slot, self.num_outcomes = self.num_outcomes, self.num_outcomes + 1
+        slot = self.num_outcomes
         if slot == len(self.seen.times):
             visits, newest, *by_outcome = self.seen
             self._hold(Seen(visits, newest, *(np.concatenate([each, np.zeros_like(each)]) for each in by_outcome)))
@@ -139,8 +144,8 @@ class Counts:
 
     def _describe(self, row: int) -> str:
         spec = self.spec
-        layer, state, *actions = map(int, np.unravel_index(row, (spec.horizon, spec.num_states, *spec.num_actions)))
-        return f"{'' if spec.stationary else f'step {layer}, '}state {state}, actions {actions}"
+        layout = Layout(None if spec.stationary else spec.horizon, spec.num_states, spec.num_actions)
+        return layout.describe(row % math.prod(layout.shape))  # a stationary game's two layers are one in its layout
 
     def to_record(self) -> Record:
         """The outcomes in the order in which they first appeared."""

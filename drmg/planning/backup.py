@@ -50,6 +50,11 @@ def work_per_step(game: Game) -> int:
     return len(game.rows.probability) // game.layout.shape[0]
 
 
+def lowest_values(game: Game, values: FloatArray, step: int) -> FloatArray:
+    """The least that each agent can be left with after `step`. `(n, H + 1, S)` -> `(n,)`."""
+    return values[:, step + 1].min(axis=1, initial=0.0 if game.ends_early else np.inf)
+
+
 @compiled
 def new_scratch(longest_row: int) -> Scratch:
     size = longest_row + 1
@@ -57,16 +62,6 @@ def new_scratch(longest_row: int) -> Scratch:
     order = np.empty(size, np.int64)
     order[-1] = 0
     return Scratch(floats[0], order, floats[1], floats[2], floats[3])
-
-
-@compiled
-def lowest_values(ends_early: bool, values: FloatArray, step: int, lowest: FloatArray) -> None:
-    """The least that each agent can be left with after `step`. values: (n, H + 1, S), lowest: (n,)."""
-    for agent in range(len(lowest)):
-        least = 0.0 if ends_early else np.inf
-        for state in range(values.shape[2]):
-            least = min(least, values[agent, step + 1, state])
-        lowest[agent] = least
 
 
 @inner(inline="always")

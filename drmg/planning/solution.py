@@ -47,9 +47,8 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
         game.check_team()
     joint = np.zeros((game.horizon, game.num_states, game.num_joint_actions))
     values = np.zeros((game.num_agents, game.horizon + 1, game.num_states))
-    lowest = np.empty(game.num_agents)
 
-    def solve_block(step: int, block: slice) -> Callable[[], None] | None:
+    def solve_block(step: int, lowest: FloatArray, block: slice) -> Callable[[], None] | None:
         q, play = _robust_q(model, values, lowest, step, block.start, block.stop), joint[step, block]
         games = q, model.num_actions, int(concept), np.zeros(play.shape, np.int64), np.ones(len(q), bool), play
 
@@ -66,8 +65,7 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
         return None
 
     def task(step: int) -> threads.BlockTask:
-        lowest_values(model.ends_early, values, step, lowest)
-        return partial(solve_block, step)
+        return partial(solve_block, step, lowest_values(game, values, step))
 
     with announce_compiling():
         model = model_of(game)
@@ -79,16 +77,14 @@ def solve(game: Game, equilibrium: str = "cce", *, progress: bool = True) -> Sol
 
 def robust_q(game: Game, values: FloatArray) -> FloatArray:
     """The Q behind the `values` of a solution or an evaluation, Eq. (16). `(n, H + 1, S)` -> `(n, H, S, *A)`."""
-    values, shape = (
-        np.array(checks.finite("values", values), order="C"),
-        (game.num_agents, game.horizon + 1, game.num_states),
-    )
+    values = np.array(checks.finite("values", values), order="C")
+    shape = (game.num_agents, game.horizon + 1, game.num_states)
     if values.shape != shape:
         raise ValueError(f"values must have shape (n, H + 1, S) = {shape}, not {values.shape}")
-    model, lowest = model_of(game), np.empty(game.num_agents)
+    model = model_of(game)
     q = np.empty((game.num_agents, game.horizon, game.num_states, game.num_joint_actions))
     for step in range(game.horizon):
-        lowest_values(model.ends_early, values, step, lowest)
+        lowest = lowest_values(game, values, step)
         q[:, step] = _robust_q(model, values, lowest, step, 0, game.num_states).swapaxes(0, 1)
     return q.reshape(*q.shape[:3], *game.num_actions)
 

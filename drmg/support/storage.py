@@ -21,11 +21,18 @@ from drmg.support import checks
 FORMAT_VERSION = 1
 #: The most that the arrays of one archive may take in memory.
 MAX_BYTES = 16_000_000_000
+#: The glob of unfinished files and folders.
+DRAFTS = ".draft-" + "[0-9a-f]" * 8 + "*"
 
 PathLike: TypeAlias = str | os.PathLike[str]
 #: JSON values and arrays, nested in any way.
 Record: TypeAlias = dict[str, Any]
 Stored = TypeVar("Stored")
+
+
+def draft_for(path: Path) -> Path:
+    """A new name beside `path`, for work that is not finished. It matches `DRAFTS`."""
+    return path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
 
 
 @contextmanager
@@ -35,7 +42,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     if path.is_dir():
         raise ValueError(f"cannot write the file {path}: it is a folder")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+    draft = draft_for(path)
     try:
         yield draft
         with draft.open("rb+") as file:
