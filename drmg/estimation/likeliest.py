@@ -37,13 +37,17 @@ class LikeliestGame:
         return q
 
     def equilibrium(self) -> Policy:
-        """A robust equilibrium. Of equally good pure ones it takes the most played."""
-        spec, num_actions = self._spec, self._model.num_actions
-        joint = np.empty((spec.horizon, spec.num_states, spec.num_joint_actions))
+        """A robust equilibrium. Of equally good pure ones it takes the most played.
+
+        Where nothing was played, all joint actions tie. It plays uniformly there, since a guess could be the worst one.
+        """
+        spec, num_actions, joint = self._spec, self._model.num_actions, Policy.uniform(self._spec).flat.copy()
 
         def one_step(step: int, later: FloatArray) -> FloatArray:
             q = self.q(step, later)
-            joint[step] = equilibria(q, num_actions, self._concept, spec.legal.at(step), -self._estimate.visits(step))
+            visits = self._estimate.visits(step)
+            known = (visits + spec.stationary * self._estimate.visits(0)).any(axis=1)
+            joint[step, known] = equilibria(q, num_actions, self._concept, spec.legal.at(step), -visits)[known]
             return state_values(joint[step], q)
 
         backward(one_step, spec.horizon, (spec.num_agents, spec.num_states))

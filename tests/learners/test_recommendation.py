@@ -117,3 +117,12 @@ def test_a_bad_answer_of_your_own_bounds_is_named(answer, message):
     bounds.upper_q = lambda *_: answer
     with pytest.raises(ValueError, match=f"Greedy.upper_q at step 4 {message}"):
         drmg.Ronavi(drmg.make("drmg/FailState-v0").game_spec, bounds=bounds)
+
+
+@pytest.mark.parametrize("name", ["ronavi", "posterior", "nash-vi"])
+@pytest.mark.parametrize("secret", [(0, 0), (0, 2)])
+def test_in_a_state_never_visited_the_recommendation_does_not_guess(name, secret):
+    env = drmg.make("drmg/InitialShock-v0", secret=secret)
+    run = drmg.train(drmg.learners.make_learner(name, env.game_spec, seed=0, episodes=50), env, 50, progress=False)
+    # Uniform play in the trap, by the closed form of the game's page. One wrong guess would have a gap of 0.2 * 9.
+    assert run.gap == pytest.approx(0.2 * sum((8 / 9) ** k - (2 / 3) ** k for k in range(1, 10)))
