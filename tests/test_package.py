@@ -23,7 +23,8 @@ import sys
 from numba.core import event
 with event.install_recorder("numba:run_pass") as passes:
     import drmg
-print(len(passes.buffer), *sorted({"matplotlib", "PIL", "scipy.optimize", "distributed", "pyspiel"} & set(sys.modules)))
+heavy = {"matplotlib", "PIL", "pandas", "scipy.optimize", "scipy.special", "distributed", "pyspiel"}
+print(len(passes.buffer), *sorted(heavy & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=True).stdout.split() == [
         b"0"

@@ -6,10 +6,9 @@ kernel gives them more than their own frequencies do, which is exp(-entropy). So
 passes log(1 / FALSE_ALARM) plus the log of the number of ways to name lines. Deterministic play has entropy 0.
 """
 
-import math
+from math import lgamma, log
 
 import numpy as np
-from scipy.special import gammaln
 
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 
@@ -35,7 +34,7 @@ def copied_stretch(row: IntArray, line: IntArray, breaks: BoolArray) -> tuple[in
         line: `(N,)`, numbers for those together with the outcome.
         breaks: `(N,)`, lines that no stretch may hold, since they did not happen after the one before them.
     """
-    needed, surprise = math.log(len(line) ** 2 / FALSE_ALARM), _surprise(row, line)
+    needed, surprise = log(len(line) ** 2 / FALSE_ALARM), _surprise(row, line)
     for lag in _likely_lags(line, surprise, needed):
         same = (line[lag:] == line[:-lag]) & ~breaks[lag:] & ~breaks[:-lag]
         stretch = np.cumsum(~same)
@@ -55,8 +54,8 @@ def copied_episode(row: IntArray, line: IntArray, starts: BoolArray) -> tuple[in
     for copies, originals in ((adjacent, 1), (repeated, np.cumsum(~repeated)[repeated])):
         chosen = copies.sum()
         # The ways to say how many episodes are copies, which ones, and of which originals.
-        ways = gammaln(count + 2) - gammaln(chosen + 1) - gammaln(count - chosen + 1) + np.log(originals).sum()
-        if _surprise(row[copies[episode]], line[copies[episode]]).sum() > ways - math.log(FALSE_ALARM):
+        ways = lgamma(count + 2) - lgamma(chosen + 1) - lgamma(count - chosen + 1) + np.log(originals).sum()
+        if _surprise(row[copies[episode]], line[copies[episode]]).sum() > ways - log(FALSE_ALARM):
             return int(firsts[copies.argmax()]), int(firsts[original[copies.argmax()]])
     return None
 
