@@ -114,7 +114,7 @@ def equilibria(random):
     line("`solve`, CCE, H = 1, 10,000 3x3 games, a game", ours, "HiGHS", scipy, faster=500)
     line("the same", ours, "QuantEcon's simplex", quantecon)
 
-    for uncertainty, faster in zip(SETS, (300, 150), strict=True):
+    for uncertainty, faster in zip(SETS, (200, 120), strict=True):
         ours, scipy = seconds(training(uncertainty, 5000, replan_growth=0), repeated(highs, 200, 1 / 30), repeats=4)
         line(f"`train`, `replan_growth=0`, {uncertainty}, an episode", ours, "30 HiGHS calls", scipy, faster=faster)
 

@@ -15,6 +15,7 @@ import tyro
 import drmg
 from drmg import methods
 from drmg.experiments import figures
+from drmg.experiments.training.behaviour import play_log
 from drmg.support.seeding import game_generator
 
 FAIL_STATE = "drmg/FailState-v0"
@@ -42,8 +43,8 @@ class Lab:
         return figures.panels(rows, columns, self._figure)
 
 
-def row(*cells):
-    print("|", " | ".join(f"{each:,.4g}" if isinstance(each, float) else str(each) for each in cells), "|", flush=True)
+def row(*fields):
+    print("|", " | ".join(f"{each:,.4g}" if isinstance(each, float) else str(each) for each in fields), "|", flush=True)
 
 
 def exponent(x, y):
@@ -253,18 +254,6 @@ def ring(agents, actions, uncertainty, game_seed, states=4, horizon=3):
     return drmg.Game(weights / weights.sum(axis=-1, keepdims=True), won - np.roll(won, 1, axis=0), uncertainty)
 
 
-def uniform_log(game, episodes, seed):
-    """So many episodes of uniform play, in a game whose episodes all last to the horizon."""
-    envs, random, steps = drmg.make_vec(game, episodes), np.random.default_rng(seed), []
-    infos = envs.reset(seed)[1]
-    for _ in range(game.horizon):
-        before, actions = infos, random.integers(game.num_actions, size=(episodes, game.num_agents))
-        _, rewards, ended, infos = envs.step(actions)
-        steps.append((before["step"], before["state"], actions, rewards, infos["state"], ended))
-    columns = (np.concatenate(np.stack(each, axis=1)) for each in zip(*steps, strict=True))
-    return dict(zip(("step", "state", "actions", "rewards", "next_state", "terminated"), columns, strict=True))
-
-
 def method_gaps(name, game, budgets, seed):
     """For each budget of transitions, the CCE gap of the returned policy, and the gap of its own paper or NaN."""
     env, played = drmg.GameEnv(game), 0
@@ -278,7 +267,7 @@ def method_gaps(name, game, budgets, seed):
         elif name in methods.GENERATIVE:
             answer = methods.GENERATIVE[name](methods.Simulator(game, seed), budget, "cce", seed)
         else:
-            answer = methods.OFFLINE[name](env.game_spec, uniform_log(game, episodes, seed), "cce", seed)
+            answer = methods.OFFLINE[name](env.game_spec, play_log(game, None, episodes, seed), "cce", seed)
         yield drmg.evaluate(game, answer.policy).gap, answer.own_gap(game) if answer.own_gap else math.nan
 
 
