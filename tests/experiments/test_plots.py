@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -8,8 +10,11 @@ from scipy import stats
 import drmg
 from drmg.experiments.figures.bands import Band
 from drmg.experiments.figures.charts import Chart, draw
+from drmg.experiments.reporting.page import _table
+from drmg.experiments.reporting.sections import across_games
 from drmg.experiments.results.names import readable
-from drmg.experiments.results.tables import in_tex
+from drmg.experiments.results.tables import in_tex, tabular_of
+from drmg.experiments.results.tex import tex
 
 GAME = {"id": "drmg/FailState-v0", "actions": 2, "states": 3, "horizon": [2, 3], "game_seed": [0, 1]}
 LEARNERS = [{"name": "independent-q", "epsilon": [0.1, 0.5]}, {"name": "uniform", "label": r"u 50% \input_x"}]
@@ -41,6 +46,54 @@ def test_a_table_counts_each_game_once_and_keeps_labels_as_text(swept):
     assert row in swept.latex("game.horizon", "regret")
 
 
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("a_b 5% & #1", r"a\_b 5\% \& \#1"),
+        ("ε-greedy, λ≥Δ", r"$\varepsilon$-greedy, $\lambda$$\geq$$\Delta$"),  # pdfLaTeX stops at these letters
+        ("χ² Q₁", "$\\chi$${}^2$ Q${}_1$"),
+        ("e\N{COMBINING ACUTE ACCENT}", "é"),  # and at an accent by itself
+        ("a\n\nb\0", "a  b "),  # and at an empty line within a title
+        ('--x !` "q"', r"-{}-x !\textasciigrave{} \texttt{\char34}q\texttt{\char34}"),  # it would print other signs
+    ],
+)
+def test_a_label_becomes_latex_that_prints_it(text, written):
+    assert tex(text) == written
+
+
+def test_a_table_says_that_runs_are_missing(swept):
+    partial = replace(swept, runs=(replace(swept.runs[0], status="failed"), *swept.runs[1:]))
+    for x in (None, "game.horizon"):
+        assert partial.latex(x, "regret").startswith(
+            "% Left out, as failed or still to run: 1 of the study's 24 runs.\n"
+        )
+        assert "Left out" not in swept.latex(x, "regret")
+
+
+def paying(amount, agents):
+    """A game in which the first agent takes `amount` from the second."""
+    return drmg.from_rules(lambda state, actions: [(1.0, None, (amount, -amount))], 0, [["a"], ["a"]], 1, agents=agents)
+
+
+def test_agents_go_by_their_names(tmp_path):
+    names = {"two": ["guard", "thief_1"], "three": ["guard", "thief_1"], "swapped": ["thief_1", "guard"]}
+    games = [{"id": paying(at, own), "label": label} for at, (label, own) in enumerate(names.items(), 2)]
+    swept = drmg.sweep({"episodes": 2, "games": games, "learners": [{"name": "uniform"}]}, tmp_path, progress=False)
+    frame = swept.frame()
+    assert (frame.value_guard.tolist(), frame.value_player_0.tolist()) == ([2, 3, -4], [2, 3, 4])
+    assert swept.curves(every=2).returns_thief_1.tolist() == [-2, -3, 4]
+    assert swept.plot("episode", "returns_guard", games="two").axes[0].get_ylabel() == "Return of guard"
+    alike = swept.latex(games=["two", "three"])
+    assert r"Return of \\ thief\_1" in alike
+    assert "$3.00$ & $-3.00$" in alike
+    assert r"Return of \\ player\_0" in swept.latex()  # one column cannot have two names
+
+    lines = swept.lines.of_runs(swept.runs[:2])
+    assert "<th>Worst-case value of guard</th>" in _table(lines[:1])
+    (overview,) = across_games(lines, swept.places)  # the mean of the two agents would be 0 in every game
+    assert [panel.get_xlabel() for panel in overview.figure.axes[2:]] == ["Return of guard", "Return of thief_1"]
+
+
 def test_a_mean_and_its_interval_have_the_same_digits():
     # Two samples that are d apart have the interval 12.706 * d / 2.
     entries = [in_tex(each) for each in ([0.4, 0.402], [3872, 3874], [5e-8, 5.2e-8], [0], [])]
@@ -67,6 +120,18 @@ def test_a_narrow_figure_has_its_width_and_holds_all_its_text(swept, tmp_path):
     assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 7
     guide = figure.axes[0].lines[-1].get_xydata()
     assert np.polyfit(*np.log(guide.T), 1)[0] == pytest.approx(0.5)
+
+
+def test_a_legend_that_barely_fits_a_screen_is_whole_when_saved(tmp_path):
+    bands = {f"independent-q (epsilon=0.{at})": Band(K, K[None]) for at in (1, 2)}
+    draw([Chart(bands, "episode", "regret")], width=3.75).savefig(tmp_path / "a.png", dpi=200)
+    with Image.open(tmp_path / "a.png") as image:
+        assert (np.asarray(image)[:, [0, 1, -2, -1]] == 255).all()
+
+
+def test_a_column_is_headed_by_a_whole_number_of_transitions():
+    band = Band(np.array([1843 / 3, 1e12]), np.ones((1, 2)))
+    assert r"Transitions & 614 & 1,000,000,000,000 \\" in tabular_of([Chart({"a": band}, "transitions", "policy_gap")])
 
 
 def test_it_draws_into_the_users_axes(swept):

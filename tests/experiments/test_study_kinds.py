@@ -147,7 +147,7 @@ def test_a_methods_own_gap_is_reported_beside_ours(tmp_path, monkeypatch):
     monkeypatch.setitem(OFFLINE, "other", method)
     swept = sweep(tmp_path, [GAME], [{"name": "other", "factor": 2}])
     assert swept.frame().own_gap.tolist() == [6]
-    assert "Gap in its paper's sense" in swept.latex()
+    assert r"Gap in its \\ paper's sense" in swept.latex()
 
 
 def test_planning_with_other_sets_is_scored_under_the_games_and_certifies_nothing(tmp_path):

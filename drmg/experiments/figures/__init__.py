@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from drmg.experiments.figures.legends import legend, plain, title_and_legend
+from drmg.experiments.figures.legends import SAVED_DPI, legend, plain, title_and_legend
 from drmg.experiments.figures.styles import line_style
 from drmg.support.storage import PathLike, atomic
 
@@ -35,7 +35,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.2,
     "legend.frameon": False,
     "text.usetex": False,
-    "savefig.dpi": 200,
+    "savefig.dpi": SAVED_DPI,
     "savefig.bbox": "standard",  # a tight box would change the width
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "ps.fonttype": 42,

@@ -9,6 +9,8 @@ from drmg.experiments.figures.styles import Ramp, ramp_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+SAVED_DPI = 200
+
 
 def plain(text: object) -> str:
     """A user's text for a title or label, with no dollar sign left to start mathtext."""
@@ -29,11 +31,14 @@ def title_and_legend(figure: "Figure", title: str | None, lines: Sequence[Any], 
 
 def legend(figure: "Figure", lines: Sequence[Any], names: Sequence[object], columns: int = 4) -> Any:
     """Name `lines` below the panels, in as many `columns` as fit."""
+    dpi = figure.dpi
+    figure.set_dpi(SAVED_DPI)  # at a screen's resolution, small text measures up to 7% narrower than it is saved
     for count in range(min(len(lines), columns), 0, -1):
         shown = _named(figure.legend, lines, names, loc="outside lower center", ncols=count)
         if count == 1 or shown.get_window_extent().width <= 0.97 * figure.bbox.width:
             break
         shown.remove()
+    figure.set_dpi(dpi)
     return shown
 
 

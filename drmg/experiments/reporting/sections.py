@@ -46,8 +46,10 @@ class Picture(NamedTuple):
 def across_games(lines: Sequence[Line], places: Places) -> Iterator[Picture]:
     """One figure with a row for each game, if there are several."""
     if len(grouped(lines, title_of)) > 1:
-        drawn = charts(_at_largest_budget(lines), "game", ["policy_gap", "regret", "returns"], "learner")
-        caption = f"{_FINAL} They are means over the agents. Each game has its own scale of rewards."
+        returns = agent_columns(lines, "returns")
+        drawn = charts(_at_largest_budget(lines), "game", ["policy_gap", "regret", *returns], "learner")
+        means = " They are means over the agents." * (returns == ["returns"])
+        caption = f"{_FINAL}{means} Each game has its own scale of rewards."
         yield Picture("All games", "games", caption, draw(drawn, places=places))
 
 

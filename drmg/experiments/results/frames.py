@@ -27,6 +27,7 @@ class Line(NamedTuple):
 
     result: Result
     fields: Record
+    agents: tuple[str, ...] = ()  # their names in the game that it is scored in; empty if it has no exact scores
 
 
 class Lines:
@@ -34,7 +35,7 @@ class Lines:
 
     def __init__(self, folder: Path, scored_on: Mapping[str, Mapping[str, Record]]) -> None:
         self._folder, self._scored_on = folder, scored_on
-        self._scores: dict[tuple[str, str], Record] = {}
+        self._scores: dict[tuple[str, str], tuple[Record, tuple[str, ...]]] = {}
 
     def of_runs(self, runs: Iterable[Result], exact: bool = True) -> list[Line]:
         """A line for each run; with `exact`, it has the returned policy's value and returns."""
@@ -44,9 +45,9 @@ class Lines:
             fields["transitions"] = math.nan if run.transitions is None else run.transitions
             if run.status == "done" and run.transitions is None:
                 fields["transitions"] = _counted(run.episodes_played, game_at(game_key(run.settings)))
-            if exact and run.status == "done":
-                fields |= self._scored(run, game_key(run.settings), game_at)
-            lines.append(Line(run, fields | _settings(run)))
+            scored = exact and run.status == "done"
+            scores, agents = self._scored(run, game_key(run.settings), game_at) if scored else ({}, ())
+            lines.append(Line(run, fields | scores | _settings(run), agents))
         return lines
 
     def of_other_games(self, runs: Iterable[Result]) -> list[Line]:
@@ -54,20 +55,21 @@ class Lines:
         game_at, lines = lru_cache(64)(self._game), []
         for run in (each for each in runs if each.status == "done"):
             for label, settings in self._scored_on.get(run.game, {}).items():
-                scores = self._scored(run, game_key(flatten({"game": settings})), game_at)
-                other = _shown(flatten({SCORED_ON: settings}))
-                lines.append(Line(run, _identity(run) | {SCORED_ON: label} | scores | _settings(run) | other))
+                scores, agents = self._scored(run, game_key(flatten({"game": settings})), game_at)
+                fields = _identity(run) | {SCORED_ON: label} | scores | _settings(run)
+                lines.append(Line(run, fields | _shown(flatten({SCORED_ON: settings})), agents))
         return lines
 
     def _game(self, key: str) -> Game:
         return read_game(self._folder, key)
 
-    def _scored(self, run: Result, key: str, game_at: Any) -> Record:
+    def _scored(self, run: Result, key: str, game_at: Any) -> tuple[Record, tuple[str, ...]]:
+        """The returned policy's exact scores in a game, and the names of that game's agents."""
         if (run.folder.name, key) not in self._scores:
             scores = _scores(game_at(key), run.load_policy(), run.equilibrium)
             # In its own game, the run keeps the gap that it recorded.
             recorded = {"policy_gap": run.policy_gap} if key == game_key(run.settings) else {}
-            self._scores[run.folder.name, key] = scores | recorded
+            self._scores[run.folder.name, key] = scores | recorded, game_at(key).agent_labels
         return self._scores[run.folder.name, key]
 
 
@@ -95,7 +97,8 @@ def _scores(game: Game, policy: Policy, equilibrium: str) -> Record:
     scores = {"policy_gap": robust.gap}
     for name, values in (("returns", nominal.start_values), ("value", robust.start_values)):
         scores[name] = float(values.mean())
-        scores |= {f"{name}_{agent}": own for agent, own in zip(game.agents, values.tolist(), strict=True)}
+        for agents in (game.agent_labels, game.agents):  # a key, such as player_0, is one column for all games
+            scores |= {f"{name}_{agent}": own for agent, own in zip(agents, values.tolist(), strict=True)}
     return scores
 
 
@@ -115,6 +118,7 @@ def curves_of(line: Line) -> dict[str, np.ndarray]:
     """`Run.curves`. A method, which plays no episodes, has one entry: its returned policy after all its data."""
     fields, run = line.fields, line.result.load()
     curves = run.curves()
+    curves |= {f"returns_{agent}": own for agent, own in zip(line.agents, run.returns.T, strict=False)}
     if not len(run.returns):
         known = fields | {"episode": fields["episodes"] or math.nan, "gap": fields["policy_gap"]}
         return {name: np.array([known[name]]) for name in curves}

@@ -97,7 +97,7 @@ class Sweep:
         """A line for each run, with its results and settings; with `scored_on`, for each run in each other game.
 
         `returns` and `value` are the returned policy's exact nominal and worst-case values, as means over the agents.
-        `returns_player_0` and the like are each agent's.
+        `returns_player_0` and the like are each agent's, and so is `returns_guard` if one has that name.
         """
         return frames.frame(self._chosen(learners, games, where, scored_on=scored_on, done=False))
 
@@ -166,7 +166,8 @@ class Sweep:
         if x is not None:
             if x == "episode" or any(series.is_curve(x, each) for each in _listed(y or "policy_gap")):
                 raise ValueError(f'a table holds final results, not curves against "{x}": use "episodes" or `curves`')
-            return tables.tabular_of(self._charts(x, _listed(y or "policy_gap"), by, learners, games, where))
+            charts = self._charts(x, _listed(y or "policy_gap"), by, learners, games, where)
+            return self._left_out() + tables.tabular_of(charts)
         checks.choice("by, without an x,", by, ["learner"])
         lines = self._chosen(learners, games, where)
         main = ["regret", "policy_gap", "own_gap", "certificate", *tables.agent_columns(lines, "returns")]
@@ -177,7 +178,13 @@ class Sweep:
             named = series.grouped(own, lambda line: readable(line.fields["learner"])).items()
             rows = [[name, *(tables.entry(runs, each, tables.in_tex) for each in ys)] for name, runs in named]
             sections.append((title, rows))
-        return tables.tabular(["Learner", *map(label_of, ys)], sections)
+        return self._left_out() + tables.tabular(["Learner", *map(label_of, ys)], sections)
+
+    def _left_out(self) -> str:
+        """A LaTeX comment on the runs that no table holds, if there are any."""
+        missing = len(self.runs) - len(self.select(status="done"))
+        note = f"% Left out, as failed or still to run: {missing:,} of the study's {len(self.runs):,} runs.\n"
+        return note if missing else ""
 
     @cached_property
     def lines(self) -> Lines:

@@ -1,6 +1,7 @@
 """Means with their intervals as text, for the report's tables and for LaTeX."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -10,20 +11,20 @@ from drmg.experiments.figures.bands import LEVEL, mean_interval
 from drmg.experiments.figures.charts import Chart
 from drmg.experiments.figures.learning import by_agent
 from drmg.experiments.results.frames import Line
-from drmg.experiments.results.series import samples_of
+from drmg.experiments.results.series import BUDGETS, samples_of
+from drmg.experiments.results.tex import tex
+from drmg.game.game import agent_names
 
-_TEX = {each: f"\\{each}" for each in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}"}
-_TEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_TEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_HEAD_WIDTH = 14  # characters, about as wide as a mean with its interval
 
 
 def agent_columns(lines: Sequence[Line], result: str) -> list[str]:
-    """The columns that show "returns" or "value" for these finished runs."""
-    own = [[each for name, each in line.fields.items() if name.startswith(f"{result}_")] for line in lines]
-    if len(set(map(len, own))) != 1:
+    """The columns that show "returns" or "value" for these finished runs: by the agents' names, if they share those."""
+    names = {line.agents for line in lines}
+    if len(set(map(len, names))) != 1:
         return [result]
-    agents = [name.partition("_")[2] for name in lines[0].fields if name.startswith(f"{result}_")]
-    return by_agent(result, agents, np.array(own))
+    agents = lines[0].agents if len(names) == 1 else agent_names(len(lines[0].agents))
+    return by_agent(result, agents, np.array([[line.fields[f"{result}_{each}"] for each in agents] for line in lines]))
 
 
 def entry(lines: Sequence[Line], y: str, written: Callable[[Iterable[float]], str]) -> str:
@@ -61,9 +62,11 @@ def _numbers(samples: Iterable[float]) -> list[float]:
     return [each for each in (mean, half) if not math.isnan(each)]
 
 
-def tex(text: str) -> str:
-    """A user's text, with nothing left that LaTeX would run."""
-    return "".join(_TEX.get(each, each) for each in text)
+def _heading(text: str) -> str:
+    """A column's heading, broken into lines, since it would otherwise set the table's width."""
+    lines = [tex(each) for each in textwrap.wrap(text, _HEAD_WIDTH, break_long_words=False, break_on_hyphens=False)]
+    stacked = r" \\ ".join(lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{stacked}\end{{tabular}}" if len(lines) > 1 else stacked
 
 
 def tabular(head: Sequence[str], sections: Iterable[tuple[str, Sequence[Sequence[str]]]]) -> str:
@@ -72,7 +75,7 @@ def tabular(head: Sequence[str], sections: Iterable[tuple[str, Sequence[Sequence
         f"% Means over seeds, with {LEVEL:.0%} Student-t intervals. Needs \\usepackage{{booktabs}}.",
         rf"\begin{{tabular}}{{l{'r' * (len(head) - 1)}}}",
         r"\toprule",
-        " & ".join(map(tex, head)) + r" \\",
+        " & ".join([tex(head[0]), *map(_heading, head[1:])]) + r" \\",
     ]
     for title, rows in sections:
         lines.append(r"\midrule")
@@ -97,5 +100,6 @@ def tabular_of(charts: Sequence[Chart]) -> str:
             rows += [[name, *(in_tex(known.get(at, ())) for at in head)]] if len(band.known().x) else []
         result = label_of(chart.y) + " (estimate)" * (chart.estimated and chart.y == "regret")
         sections.append((": ".join(filter(None, [result, chart.title])), rows))
-    names = [each if isinstance(each, str) else f"{each:,.10g}" for each in head]
+    digits = ",.0f" if charts[0].x in ("transitions", *BUDGETS) else ",.10g"  # a mean of transitions is seldom whole
+    names = [each if isinstance(each, str) else format(each, digits) for each in head]
     return tabular([charts[0].xlabel or label_of(charts[0].x), *names], sections)
