@@ -26,7 +26,7 @@ def game(request):
 @pytest.fixture
 def policy():
     """Works wherever play can be, and rests in `start` at step 1, where it cannot."""
-    joint = np.tile([1.0, 0.0], (2, 3, 1))
+    joint = np.tile([1.0, 0.0], (2, 4, 1))
     joint[1, 0] = 0, 1
     return drmg.Policy(joint)
 
@@ -85,7 +85,7 @@ def test_bounds_hold_when_the_copies_have_been_sampled_too(game, policy):
 
 
 @pytest.mark.parametrize(
-    ("states", "message"), [([[0]], "each of 2 steps"), ([[0], []], r"\[1\] is empty"), ([[0], [3]], r"states\[1\]")]
+    ("states", "message"), [([[0]], "each of 2 steps"), ([[0], []], r"\[1\] is empty"), ([[0], [4]], r"states\[1\]")]
 )
 def test_bad_lists_are_refused(game, states, message):
     with pytest.raises(ValueError, match=message):

@@ -1,6 +1,6 @@
 """What a policy does, as text, as a data frame and as a figure."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -133,7 +133,7 @@ def explain(
     equilibrium: str = "cce",
     *,
     top: int | None = 5,
-    states: Iterable[str | int] | None = None,
+    states: Iterable[Hashable] | None = None,
     step: int | None = None,
 ) -> Explanation:
     """Say what `policy` does where play goes most, who would gain by deviating, and what the adversary does.
@@ -143,7 +143,7 @@ def explain(
         policy: Of shape `(H, S, *A)`, or `(1, S, *A)` in an endless game.
         equilibrium: Which deviations count, as for `evaluate`.
         top: How many states to show, of those that play visits most with or without attack. None shows all of those.
-        states: The states to show instead, by name or number.
+        states: The states to show instead, by name or number. Any other value, such as a tuple, is named by `str`.
         step: The step at which to show them. By default each is shown at the step at which it is likeliest.
     """
     policy = matched_policy(policy, check_game(game))
@@ -161,9 +161,10 @@ def explain(
     return Explanation(evaluation, nominal.start_values, visits[0], visits[1:], game, tuple(situations), chains, ties)
 
 
-def _numbers(game: Game, states: Iterable[str | int], step: int | None) -> list[int]:
+def _numbers(game: Game, states: Iterable[Hashable], step: int | None) -> list[int]:
     given = states if isinstance(states, Iterable) and not isinstance(states, str) else [states]
-    numbers = {game.state_number(state): state for state in given}
+    keys = (int(each) if type(each) is int or isinstance(each, np.integer) else str(each) for each in given)
+    numbers = {game.state_number(state): state for state in keys}
     for number, state in numbers.items():
         if number in game.terminal:
             raise ValueError(f"state {state!r} is terminal, so nothing is played there")

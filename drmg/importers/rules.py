@@ -1,5 +1,6 @@
 """A game from its rules, written for one state and joint action."""
 
+import contextlib
 import itertools
 import math
 import reprlib
@@ -53,7 +54,8 @@ def from_rules(
         uncertainty: As for `Game`.
         agents: The agents' names, as for `Game.with_names`.
         discount: As for `Game`.
-        terminal: States that end the episode when entered, or a function that says whether a state does.
+        terminal: States that end the episode when entered, or a function that says whether a state does. A listed
+            state that the rules never yield is refused.
         states: All states, in the order that numbers them, whether or not play can get there. The game is stationary.
         stationary: True searches past the horizon until no new state turns up, and makes one table for all steps.
             False makes a table per step. By default there is one table, unless new states turn up past the horizon or
@@ -68,12 +70,21 @@ def from_rules(
     search = Search(source, depth, max_rows, timed=stationary is False, listed=listed or ())
     Replay(search, source, horizon, _REPEATED_MOVES)
     table = Tabulation(search)
+    if source.unmet_terminal and not table.is_open():
+        raise ValueError(
+            f"terminal lists {next(iter(source.unmet_terminal))!r}, which the rules never yield: the states are"
+            f" {reprlib.repr(list(search.numbers))}. Spell it as they do, or leave it out"
+        )
     names = [[str(action) for action in own] for own in table.actions]
     return table.game(horizon, uncertainty, discount).with_names(actions=names, agents=agents)
 
 
 class _Rules(Source):
-    """A user's rules, checked as they answer. A node is the state itself."""
+    """A user's rules, checked as they answer. A node is the state itself.
+
+    Attributes:
+        unmet_terminal: The listed terminal states that have not turned up, even with probability 0.
+    """
 
     name = "the game"
     if_too_large = "take a shorter horizon; a state should hold no more than what the rest of the game depends on"
@@ -84,9 +95,9 @@ class _Rules(Source):
             raise ValueError(f"rules must be a function of a state and the actions, not {reprlib.repr(rules)}")
         self._rules, self._listed, self._num_agents = rules, None if listed is None else set(listed), 0
         self._actions = actions if callable(actions) else self._choices("actions", actions)
-        if not callable(terminal):
-            terminal = set(map(self.key, _distinct("terminal", terminal, MAX_BRANCHES))).__contains__
-        self._is_terminal = terminal
+        ending = () if callable(terminal) else tuple(map(self.key, _distinct("terminal", terminal, MAX_BRANCHES)))
+        self._is_terminal = terminal if callable(terminal) else set(ending).__contains__
+        self.unmet_terminal = dict.fromkeys(ending if listed is None else ())
         starts = initial.items() if isinstance(initial, Mapping) else [(initial, 1.0)]
         self.starts = [(p, state) for state, p in starts if checks.number(f"initial[{state!r}]", p, 0, 1) > 0]
         checks.distributions("initial", np.array([p for p, _ in self.starts]))
@@ -107,7 +118,14 @@ class _Rules(Source):
         return bool(self._is_terminal(key))
 
     def legal(self, node: Any) -> Choices:
-        return self._choices(f"actions({node!r})", self._actions(node)) if callable(self._actions) else self._actions
+        if not callable(self._actions):
+            return self._actions
+        try:
+            given = self._actions(node)
+        except Exception as error:
+            error.add_note(f"in actions({node!r}). If that state ends the episode, list it in terminal=")
+            raise
+        return self._choices(f"actions({node!r})", given)
 
     def _choices(self, name: str, given: Any) -> Choices:
         if not isinstance(given, list | tuple) or not given or self._num_agents not in (0, len(given)):
@@ -122,8 +140,7 @@ class _Rules(Source):
     def play(self, node: Any, actions: tuple[Any, ...]) -> Iterator[Result]:
         # Equal outcomes are added here, in the rules' order, so that every platform rounds alike.
         merged: dict[tuple[Any, tuple[float, ...]], float] = {}
-        branches = self._rules(node, actions)
-        for count, branch in enumerate(branches if isinstance(branches, Iterable) else [branches]):
+        for count, branch in enumerate(self._branches(node, actions)):
             try:
                 probability, after, paid = branch
                 rewards = tuple(map(float, paid)) if hasattr(paid, "__len__") else (float(paid),)
@@ -138,12 +155,23 @@ class _Rules(Source):
                 )
             if count == MAX_BRANCHES:
                 raise ValueError(f"rules({node!r}, {actions!r}) yields more than {MAX_BRANCHES:,} outcomes")
+            if self.unmet_terminal:
+                with contextlib.suppress(TypeError):  # `key` refuses a state that cannot be hashed
+                    self.unmet_terminal.pop(after, None)
             if probability > 0:
                 outcome = None if after is None else self.key(after), rewards
                 merged[outcome] = merged.get(outcome, 0.0) + float(probability)
         if not abs((total := sum(merged.values())) - 1) <= checks.SUM_TOLERANCE:
             raise ValueError(f"the probabilities of rules({node!r}, {actions!r}) sum to {total:.10g}, not 1")
         return (Result(probability, *outcome) for outcome, probability in merged.items())
+
+    def _branches(self, node: Any, actions: tuple[Any, ...]) -> Iterator[Any]:
+        try:
+            branches = self._rules(node, actions)
+            yield from branches if isinstance(branches, Iterable) else [branches]
+        except Exception as error:
+            error.add_note(f"in rules({node!r}, {actions!r})")
+            raise
 
 
 def _distinct(name: str, given: Any, limit: int) -> tuple[Any, ...]:

@@ -90,7 +90,7 @@ class Search:
         is_past = step == self.steps
         if node is None:
             return OVER
-        if is_past and (self.timed or node is Mark.CUT):
+        if is_past and (node is Mark.CUT or not self.source.names_the_end):
             return BEYOND
         if node is Mark.CUT:
             raise cut_short(self.source, step)

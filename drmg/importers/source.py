@@ -35,12 +35,14 @@ class Source:
         starts: The probability and the node of each start.
         if_too_large: What to do about a search that passes its limit.
         if_different: Why a move may differ from the table, and what to do about it.
+        names_the_end: Whether, with a table per step, the last step leads to a state of its own, and not to state 0.
     """
 
     name: str
     starts: Sequence[tuple[float, Node]]
     if_too_large: str
     if_different: str
+    names_the_end = True
 
     def key(self, node: Node) -> Hashable:
         """Nodes with one key are one state, whose name is `str(key)`."""

@@ -15,7 +15,7 @@ from drmg.importers.source import Mark
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 
-#: The next state of an outcome of the last step, where there is a table per step.
+#: Where the last step leads, if there is a table per step and the source does not name the end.
 ANYWHERE = 0
 
 
@@ -35,9 +35,9 @@ class Tabulation:
         self._search, self.found = search, list(search.found.values())
         by_agent = zip(*(each.legal for each in self.found), strict=True)
         self.actions = [_in_order(lists) for lists in by_agent] if actions is None else actions
-        self.is_stationary = search.steps is None or not (search.timed or self._is_open() or self._tells_the_time())
+        self.is_stationary = search.steps is None or not (search.timed or self.is_open() or self._tells_the_time())
 
-    def _is_open(self) -> bool:
+    def is_open(self) -> bool:
         """Whether some state leads to one that was not tried."""
         return any((each.outcomes[:, NEXT_STATE] == BEYOND).any() for each in self.found)
 
@@ -52,15 +52,34 @@ class Tabulation:
         return set(outcomes[:, NEXT_STATE].astype(int).tolist()) - {OVER, BEYOND} - self._search.terminal
 
     @cached_property
+    def _ends_early(self) -> bool:
+        """Whether the game has terminal states. If only its last step ended it, one would let TV end it sooner."""
+        tried = np.setdiff1d(self._occurring[:-1], -1).tolist()
+        ends = [OVER, *self._search.terminal]
+        return self.is_stationary or any(np.isin(self.found[at].outcomes[:, NEXT_STATE], ends).any() for at in tried)
+
+    @cached_property
+    def _terminal(self) -> list[int]:
+        return sorted(self._search.terminal) if self._ends_early else []
+
+    @cached_property
+    def _goes_beyond(self) -> bool:
+        """Whether `game over` is a state that only the last step leads to. It is then not terminal, and needs rows."""
+        if self._ends_early or not self._search.source.names_the_end:
+            return False
+        last, named = np.setdiff1d(self._occurring[-1], -1).tolist(), list(self._search.terminal)
+        return not all(np.isin(self.found[at].outcomes[:, NEXT_STATE], named).all() for at in last)
+
+    @cached_property
     def played_as(self) -> IntArray:
         """`(1, S)` or `(H, S)`: whose rows, among `found`, a state has; -1 if it is terminal, or all play is over.
 
         A table needs rows for every state, so one that cannot occur at some step copies one that can.
         """
-        table = self._occurring.copy()
+        table = np.pad(self._occurring, ((0, 0), (0, int(self._goes_beyond))), constant_values=-1)
         for layer in table:
             layer[layer < 0] = min(layer[layer >= 0], default=-1)
-        table[:, list(self._search.terminal)] = -1
+        table[:, self._terminal] = -1
         return table
 
     @cached_property
@@ -81,15 +100,17 @@ class Tabulation:
         return table
 
     def game(self, horizon: int | None, uncertainty: Uncertainty, discount: float) -> Game:
-        """The states in the order found, then the terminal state `game over` if some outcome needs it."""
+        """The states in the order found, then the state `game over` if some outcome needs it."""
         search, names = self._search, self._names()
         step, state, actions, outcomes = self._columns()
-        next_state, terminal = outcomes[:, NEXT_STATE].astype(np.int64), sorted(search.terminal)
+        next_state, terminal = outcomes[:, NEXT_STATE].astype(np.int64), list(self._terminal)
         if not self.is_stationary:
-            next_state[(step + 1 == horizon) & (self.played_as[step, state] >= 0)] = ANYWHERE
+            is_last = (step + 1 == horizon) & (self.played_as[step, state] >= 0)
+            is_unnamed = ~np.isin(next_state, list(search.terminal))
+            next_state[is_last & is_unnamed] = OVER if search.source.names_the_end else ANYWHERE
         if (next_state == OVER).any():
             next_state[next_state == OVER] = len(names)
-            terminal.append(len(names))
+            terminal += [len(names)] * self._ends_early
             names.append("game over" if "game over" not in names else max(names, key=len) + " (game over)")
         initial = np.zeros(len(names))
         for number, chance in search.starts:
@@ -127,7 +148,7 @@ class Tabulation:
         idle = np.zeros((int(first.outcomes[-1, CHOICE]) + 1, first.outcomes.shape[1]))
         idle[:, CHOICE], idle[:, PROBABILITY], idle[:, NEXT_STATE] = np.arange(len(idle)), 1, OVER
         blocks = [*self.found, first._replace(outcomes=idle)]  # so that -1 picks the idle one
-        is_live = ~np.isin(np.arange(self.played_as.shape[1]), list(self._search.terminal))
+        is_live = ~np.isin(np.arange(self.played_as.shape[1]), self._terminal)
         step, state = np.nonzero(np.broadcast_to(is_live, self.played_as.shape))
         block, lengths = self.played_as[step, state], np.array([len(each.outcomes) for each in blocks])
         counts = lengths[block]

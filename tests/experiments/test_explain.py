@@ -135,6 +135,11 @@ def test_agents_have_names_beside_their_keys(tmp_path):
             game.with_names(agents=names)
 
 
+def test_a_state_is_found_by_the_value_that_the_rules_gave_it():
+    game = drmg.from_rules(lambda state, _: [(1, state[::-1], 0)], (0, 1), [["swap"]], 3)
+    assert drmg.explain(game, drmg.Policy.uniform(game), states=[(1, 0)]).frame().state.tolist() == ["(1, 0)"]
+
+
 def test_the_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     ladder().save("game.npz")

@@ -38,18 +38,59 @@ def test_states_without_bound_are_followed_to_the_horizon():
 
 
 def test_a_game_wider_than_its_horizon_is_stationary_on_request():
-    assert drmg.from_rules(ring(9), 0, [[0, 1]], 3).num_states == 3
+    assert drmg.from_rules(ring(9), 0, [[0, 1]], 3).state_names == ("0", "1", "2", "game over")
     whole = drmg.from_rules(ring(9), 0, [[0, 1]], 3, stationary=True)
     assert whole.with_horizon(20).checksum() == drmg.from_rules(ring(9), 0, [[0, 1]], 20).checksum()
 
 
-def test_the_adversary_cannot_set_a_clock_that_the_state_holds():
-    def timed(clock, actions):
-        yield 1.0, clock + 1 if clock < 3 else None, 1.0
+def last_state(game):
+    env = drmg.GameEnv(game)
+    env.reset(seed=0)
+    while env.agents:
+        env.step({"player_0": 0})
+    return game.state_names[env.current_state]
 
-    # Every step pays 1 whatever happens. A move to a later clock would end the episode early.
-    game = drmg.from_rules(timed, 0, [["on"]], 4, "tv:0.5")
+
+@pytest.mark.parametrize("stationary", [None, False])
+@pytest.mark.parametrize(
+    ("end", "terminal", "name"), [(None, [], "game over"), (4, [], "game over"), ("won", ["won"], "won")]
+)
+def test_the_adversary_cannot_set_a_clock_that_the_state_holds(end, terminal, name, stationary):
+    def timed(clock, actions):
+        yield 1.0, clock + 1 if clock < 3 else end, 1.0
+
+    # Every step pays 1 whatever happens. A move to a later clock, or to the end, would end the episode early.
+    game = drmg.from_rules(timed, 0, [["on"]], 4, "tv:0.5", terminal=terminal, stationary=stationary)
     assert drmg.solve(game).start_values[0] == pytest.approx(4)
+    assert last_state(game) == name
+
+
+@pytest.mark.parametrize("stationary", [None, False])
+def test_the_last_step_leads_to_its_terminal_state_in_a_game_that_can_end_early(stationary):
+    def timed(clock, actions):
+        yield 1.0, "gave up" if actions == ("quit",) else clock + 1 if clock < 2 else "won", 1.0
+
+    game = drmg.from_rules(timed, 0, [["on", "quit"]], 3, "tv:0.5", terminal=["won", "gave up"], stationary=stationary)
+    assert drmg.solve(game).start_values[0] == pytest.approx(1 + 0.5 + 0.25)  # the adversary ends half of each step
+    assert last_state(game) == "won"
+
+
+def test_a_misspelled_terminal_state_is_refused():
+    def night(state, actions):
+        yield 1.0, "robbed", 1.0
+        yield 0.0, "caught", 0.0
+
+    assert drmg.solve(drmg.from_rules(night, "night", [["go"]], 3, terminal=["caught", "robbed"])).start_values == [1]
+    with pytest.raises(ValueError, match=r"'robed', which the rules never yield: the states are \['night', 'robbed'\]"):
+        drmg.from_rules(night, "night", [["go"]], 3, terminal=["caught", "robed"])
+    assert drmg.from_rules(climb, 0, TWO, 3, terminal=[10]).horizon == 3  # it may lie past the horizon
+
+
+def test_an_error_in_the_rules_names_the_state():
+    with pytest.raises(TypeError, match=r"in rules\('top', \('go', 'wait'\)\)"):
+        drmg.from_rules(climb, "top", TWO, 3)
+    with pytest.raises(ZeroDivisionError, match=r"in actions\(2\)\. If that state ends"):
+        drmg.from_rules(climb, 0, lambda height: [["go"], [1 / (2 - height)]], 3)
 
 
 def test_legal_actions_and_listed_states_are_numbered_as_promised():

@@ -170,3 +170,11 @@ def test_states_that_cannot_occur_at_a_step_are_played_like_their_copies():
     game = from_simulator(Walkers(), 2, "tv:0.5", state_key=squares, stationary=False)
     policy = drmg.Policy.from_callable(game, lambda agent, seen: 1 - seen[:, 1])
     assert (policy.joint[0] == policy.joint[0, 0]).all()
+
+
+def test_the_last_step_of_a_table_per_step_leads_to_game_over():
+    game = drmg.from_simulator(gymnasium.make("CliffWalking-v1"), 3, "tv:0.5", checked_steps=10)
+    up = drmg.Policy.from_callable(game, lambda agent, states: np.zeros(len(states), int))
+    last_step = game.rows.next_state[game.outcomes_before_last_step :]
+    assert {game.state_names[state] for state in last_step} == {"game over"}
+    assert drmg.evaluate(game, up).start_values[0] == pytest.approx(-3)  # each step costs 1
