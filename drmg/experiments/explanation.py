@@ -11,7 +11,7 @@ from drmg.experiments import figures
 from drmg.experiments.figures.arrows import board_figure
 from drmg.experiments.figures.play import play_figure
 from drmg.game import Game, Policy
-from drmg.game.game import NOMINAL, check_game
+from drmg.game.game import check_game
 from drmg.game.policy import matched_policy
 from drmg.planning import Evaluation, evaluate
 from drmg.planning.situations import Inspector, Seat, Situation
@@ -21,6 +21,7 @@ from drmg.support.arrays import FloatArray, Immutable
 from drmg.support.display import Table, listed, percent, printable, shares
 from drmg.support.jit import announce_compiling
 from drmg.support.storage import PathLike
+from drmg.uncertainty.parsing import NOMINAL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

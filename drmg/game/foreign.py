@@ -8,7 +8,7 @@ import gymnasium
 import pettingzoo
 from gymnasium import spaces
 
-from drmg.game.game import agent_names
+from drmg.game.names import agent_names
 from drmg.game.observations import DiscreteTuple, UserFunction, discrete_ranges, encoding_of
 
 #: The name of the one agent of a Gymnasium env.

@@ -1,43 +1,32 @@
 """A distributionally robust Markov game."""
 
 import copy
-import difflib
-import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drmg.game import inputs
+from drmg.game import inputs, record
+from drmg.game.dropped import Zero, check_keeps_to_support, check_zeros, find_zeros
 from drmg.game.horizon import Horizon, checked_discount, step_axis
 from drmg.game.inputs import Outcomes
 from drmg.game.layout import Layout
 from drmg.game.legal import Legal
-from drmg.game.names import checked_agent_names, checked_names
+from drmg.game.names import agent_names, checked_agent_names, checked_names, named_state
 from drmg.game.origin import Origin
-from drmg.game.overview import game_tables
+from drmg.game.overview import game_line, game_tables
 from drmg.game.possible import PossibleStates, checked_possible
 from drmg.game.rows import Entries, Rows, build_rows
 from drmg.game.slips import slipping_rows
 from drmg.game.table import write_table
-from drmg.game.zeros import Zero, check_zeros, find_zeros
 from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray, Immutable
 from drmg.support.display import Table
 from drmg.support.storage import PathLike, Record, write_archive
-from drmg.uncertainty import TV, UncertaintySet, as_sets
-
-#: One set for everyone or a list with one per agent; a set may be spelled as on the command line, "tv:0.2".
-Uncertainty: TypeAlias = UncertaintySet | str | Sequence[UncertaintySet | str]
-
-NOMINAL = TV(0)
-
-
-def agent_names(num_agents: int) -> tuple[str, ...]:
-    """What environments call the agents."""
-    return tuple(f"player_{agent}" for agent in range(num_agents))
+from drmg.uncertainty import UncertaintySet
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty, as_sets
 
 
 class Game(Immutable):
@@ -209,12 +198,8 @@ class Game(Immutable):
         check_zeros(self._zeros, sets, self.num_steps, self.num_states)
         for agent, each in enumerate(sets):
             radii = each.radii(self.num_steps, self.num_states)
-            if agent in self._rewarded_by_next_state and each.leaves_support and radii.any():
-                raise ValueError(
-                    f"the rewards of agent {agent} vary with the next state, and {each!r} can move mass to states whose"
-                    ' rewards a game does not keep: use TV(radius, support="nominal"), or Game.from_outcomes, where'
-                    " moved mass earns the row's lowest reward"
-                )
+            if agent in self._rewarded_by_next_state and radii.any():
+                check_keeps_to_support(agent, each)
         return sets
 
     @property
@@ -268,18 +253,13 @@ class Game(Immutable):
 
     def state_number(self, state: str | int) -> int:
         """The number of a state that is given by name or number."""
-        if not isinstance(state, str):
-            return checks.integer("state", state, 0, self.num_states - 1)
-        if state not in (names := self.state_names or ()):
-            hint = "".join(f" (did you mean {near!r}?)" for near in difflib.get_close_matches(state, names, n=1))
-            raise ValueError(f"the game has no state with the name {state!r}{hint}")
-        return names.index(state)
+        if isinstance(state, str):
+            return named_state(self.state_names or (), state)
+        return checks.integer("state", state, 0, self.num_states - 1)
 
     def with_uncertainty(self, uncertainty: Uncertainty) -> Self:
         """The same game under other sets. It shares this game's memory."""
-        game = copy.copy(self)
-        game._set(uncertainty=self._checked_sets(uncertainty))
-        return game
+        return self._with(uncertainty=self._checked_sets(uncertainty))
 
     def with_horizon(self, horizon: int | None) -> Self:
         """The same stationary game, over another number of steps; with None, endless."""
@@ -288,8 +268,7 @@ class Game(Immutable):
                 f"the game has its own rows for each of {self.horizon} steps, so its horizon cannot be {horizon}"
             )
         inputs.check_size(horizon, self.num_states, self.num_actions)
-        game = copy.copy(self)
-        game._set(horizon=horizon and int(horizon), discount=checked_discount(self.discount, horizon))
+        game = self._with(horizon=horizon and int(horizon), discount=checked_discount(self.discount, horizon))
         game._set(ends_early=bool(self.rows.ends[: game.outcomes_before_last_step].any()))
         return game.with_uncertainty(self.uncertainty)
 
@@ -300,58 +279,53 @@ class Game(Immutable):
         agents: Sequence[str] | None = None,
     ) -> Self:
         """The same game with names for its S states, each agent's actions or its n agents. Other names stay."""
-        game, (states, actions) = copy.copy(self), checked_names(states, actions, self.num_states, self.num_actions)
-        game._set(state_names=states or self.state_names, action_names=actions or self.action_names)
-        game._set(agent_names=self.agent_names if agents is None else checked_agent_names(agents, self.agents))
-        return game
+        states, actions = checked_names(states, actions, self.num_states, self.num_actions)
+        return self._with(
+            state_names=states or self.state_names,
+            action_names=actions or self.action_names,
+            agent_names=self.agent_names if agents is None else checked_agent_names(agents, self.agents),
+        )
 
     def with_possible_states(self, states: Sequence[Iterable[int]] | None) -> Self:
         """The same game, in which `TV` and `Contamination` move play only to the `states` listed for each step.
 
         It needs a table per step. None allows every state.
         """
-        game, sizes = copy.copy(self), (self.horizon, self.num_states, self.terminal, self.is_stationary)
-        game._set(possible_states=checked_possible(states, *sizes))
-        return game
+        sizes = self.horizon, self.num_states, self.terminal, self.is_stationary
+        return self._with(possible_states=checked_possible(states, *sizes))
 
     def with_discount(self, discount: float) -> Self:
         """The same game with another discount."""
-        game = copy.copy(self)
-        game._set(discount=checked_discount(discount, self.horizon))
-        return game
+        return self._with(discount=checked_discount(discount, self.horizon))
 
     def with_slips(self, probability: ArrayLike) -> Self:
         """The game in which each agent's action is replaced, that often, by one drawn uniformly from its legal ones.
 
         Agents slip independently, and earn what the replaced actions earn. `probability` is for all, or one per agent.
         """
-        game = copy.copy(self)
-        game._set(rows=slipping_rows(self, probability))
-        return game
+        return self._with(rows=slipping_rows(self, probability))
 
     def with_board(self, board: Callable[[int], Any] | None) -> Self:
         """The same game, which envs and `explain` draw as `board(state)`, from a state's number. No file holds it."""
         if board is not None and not callable(board):
             raise ValueError(f"board must be a function from a state's number to a Board, not {board!r}")
-        game = copy.copy(self)
-        game._set(board=board)
-        return game
+        return self._with(board=board)
 
     def with_origin(self, origin: Origin | None) -> Self:
         """The same game, remembering the observations of the env that it was imported from."""
-        game = copy.copy(self)
-        game._set(origin=origin)
-        return game
+        return self._with(origin=origin)
 
     def with_outcomes(self, outcomes: Outcomes) -> Self:
         """A game with other outcomes, and this one's sizes, start, legal actions, possible states, sets and so on."""
-        settings: Record = self._frame() | {"legal": self.legal, "uncertainty": self.uncertainty, "padded": True}
-        game = self.from_outcomes(**outcomes._asdict(), **settings).with_possible_states(self.possible_states)
+        settings: Record = {**record.settings(self), "legal": self.legal, "uncertainty": self.uncertainty}
+        game = self.from_outcomes(**outcomes._asdict(), **settings, padded=True)
+        game = game.with_possible_states(self.possible_states)
         return game.with_names(self.state_names, self.action_names, self.agent_names).with_board(self.board)
 
-    def _frame(self) -> Record:
-        names = ("horizon", "num_states", "num_actions", "initial", "terminal", "discount")
-        return {name: getattr(self, name) for name in names}
+    def _with(self, **fields: Any) -> Self:
+        game = copy.copy(self)
+        game._set(**fields)
+        return game
 
     def outcomes(self) -> Outcomes:
         """Every outcome, as the columns that `from_outcomes` takes."""
@@ -380,23 +354,11 @@ class Game(Immutable):
 
     def checksum(self) -> str:
         """A SHA-256 of the sizes, discount, start and outcomes. Sets, possible states and names do not enter."""
-        sizes = (self.horizon, self.layout[:3], self.terminal, *([self.discount] if self.discount < 1 else []))
-        digest = hashlib.sha256(repr(sizes).encode())
-        for array in (self.initial, *self.rows):
-            digest.update(array.data)
-        return digest.hexdigest()
+        return record.checksum(self)
 
     def save(self, path: PathLike) -> None:
         """Write the game to an `.npz` file, which `drmg.load` reads."""
-        record = {
-            "arguments": self._frame() | self.outcomes()._asdict(),
-            "uncertainty": [each.to_record() for each in self.uncertainty],
-            "names": {"states": self.state_names, "actions": self.action_names, "agents": self.agent_names},
-            "possible_states": self.possible_states,
-            "rewarded_by_next_state": self._rewarded_by_next_state,
-            "zeros": [list(zero) for zero in self._zeros],
-        }
-        write_archive(path, "game", record)
+        write_archive(path, "game", record.to_record(self))
 
     def to_table(self, path: PathLike) -> None:
         """Write the nominal game to a CSV file with one line per outcome, which `drmg.read_table` reads.
@@ -407,27 +369,15 @@ class Game(Immutable):
         write_table(self, path)
 
     @classmethod
-    def from_record(cls, record: Record) -> Self:
+    def from_record(cls, stored: Record) -> Self:
         """Rebuild what `save` stored."""
-        sets = [UncertaintySet.from_record(each) for each in record["uncertainty"]]
-        game = cls.from_outcomes(**record["arguments"], uncertainty=sets)
-        game._set(_rewarded_by_next_state=tuple(record["rewarded_by_next_state"]))
-        game._set(_zeros=tuple(Zero(*zero) for zero in record.get("zeros", ())))
-        return game.with_names(**record["names"]).with_possible_states(record.get("possible_states"))
+        return record.from_record(cls, stored)
 
     def _tables(self) -> list[Table]:
         return game_tables(self)
 
     def __repr__(self) -> str:
-        sets = self.uncertainty[0] if len(set(self.uncertainty)) == 1 else list(self.uncertainty)
-        # In a table with names, the order of the lines may have chosen the start.
-        starts = np.flatnonzero(self.initial)
-        start = f", start={self.state_names[starts[0]]!r}" if self.state_names and len(starts) == 1 else ""
-        sizes = f"horizon={self.horizon}, states={self.num_states}, actions={self.num_actions}"
-        sizes += f", agents={self.agent_names}" * bool(self.agent_names)
-        sizes += f", unavailable_actions={self.legal.unavailable}" * (self.legal.unavailable > 0)
-        sizes += f", discount={self.discount!r}" * (self.discount < 1)
-        return f"Game({sizes}{start}, uncertainty={sets!r})"
+        return game_line(self)
 
 
 def check_game(game: Game) -> Game:

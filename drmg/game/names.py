@@ -1,10 +1,16 @@
-"""The names of states and actions, by which a policy is matched to a game."""
+"""The names of agents, states and actions. By the last two, a policy is matched to a game."""
 
+import difflib
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 #: The states' names, and then each agent's action names. Any of them, or the whole, is empty where there are none.
 Names: TypeAlias = tuple[tuple[str, ...], ...]
+
+
+def agent_names(num_agents: int) -> tuple[str, ...]:
+    """What environments call the agents."""
+    return tuple(f"player_{agent}" for agent in range(num_agents))
 
 
 def checked_names(
@@ -36,6 +42,14 @@ def _distinct(what: str, given: Sequence[str], count: int) -> tuple[str, ...]:
     if len(result) != count or len(set(result)) != count:
         raise ValueError(f"{what} must be {count} distinct names, not {len(set(result))} distinct of {len(result)}")
     return result
+
+
+def named_state(names: Sequence[str], name: str) -> int:
+    """The number of the state with this name."""
+    if name not in names:
+        hint = "".join(f" (did you mean {near!r}?)" for near in difflib.get_close_matches(name, names, n=1))
+        raise ValueError(f"the game has no state with the name {name!r}{hint}")
+    return names.index(name)
 
 
 def label(names: Sequence[str] | None, number: int, prefix: str = "") -> str:

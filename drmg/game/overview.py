@@ -1,4 +1,4 @@
-"""What a notebook shows of a game and of a policy."""
+"""What a terminal and a notebook show of a game and of a policy."""
 
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,19 @@ if TYPE_CHECKING:
     from drmg.game.game import Game
 
 _SHOWN_STATES = 6
+
+
+def game_line(game: "Game") -> str:
+    """The game's `repr`."""
+    sets = game.uncertainty[0] if len(set(game.uncertainty)) == 1 else list(game.uncertainty)
+    # In a table with names, the order of the lines may have chosen the start.
+    starts = np.flatnonzero(game.initial)
+    start = f", start={game.state_names[starts[0]]!r}" if game.state_names and len(starts) == 1 else ""
+    sizes = f"horizon={game.horizon}, states={game.num_states}, actions={game.num_actions}"
+    sizes += f", agents={game.agent_names}" * bool(game.agent_names)
+    sizes += f", unavailable_actions={game.legal.unavailable}" * (game.legal.unavailable > 0)
+    sizes += f", discount={game.discount!r}" * (game.discount < 1)
+    return f"Game({sizes}{start}, uncertainty={sets!r})"
 
 
 def game_tables(game: "Game") -> list[Table]:

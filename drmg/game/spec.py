@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from drmg.game import foreign
-from drmg.game.game import NOMINAL
 from drmg.game.horizon import Horizon, checked_discount, require_horizon
 from drmg.game.inputs import check_size, terminal_mask
 from drmg.game.legal import Legal
@@ -20,6 +19,7 @@ from drmg.support import checks
 from drmg.support.arrays import BoolArray
 from drmg.support.storage import Record
 from drmg.uncertainty import UncertaintySet, as_sets
+from drmg.uncertainty.parsing import NOMINAL
 
 
 @dataclass(frozen=True, kw_only=True)

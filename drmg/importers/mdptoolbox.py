@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.game import Game
-from drmg.game.game import NOMINAL, Uncertainty
 from drmg.support import checks
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty
 
 
 def from_mdptoolbox(

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from drmg.game import Game
-from drmg.game.game import NOMINAL, Uncertainty
 from drmg.game.horizon import MAX_HORIZON, checked_discount
 from drmg.game.origin import Origin
 from drmg.importers.replay import CHECKED_MOVES, Replay
@@ -18,6 +17,7 @@ from drmg.importers.spiel_moves import Moves, State
 from drmg.importers.tabulation import Tabulation
 from drmg.support import checks
 from drmg.support.extras import import_extra
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty
 
 #: A time limit that no search reaches.
 NEVER = 10**9

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from drmg.game import Game
-from drmg.game.game import NOMINAL, Uncertainty
 from drmg.importers.replay import Replay
 from drmg.importers.search import MAX_ROWS, Search, search_depth
 from drmg.importers.source import Choices, Result, Source
 from drmg.importers.tabulation import Tabulation
 from drmg.support import checks
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty
 
 Rules: TypeAlias = Callable[[Any, tuple[Any, ...]], Iterable[tuple[float, Any, Any]]]
 Actions: TypeAlias = Sequence[Iterable[Any]]

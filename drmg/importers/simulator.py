@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drmg.game import Game
-from drmg.game.game import NOMINAL, Uncertainty
 from drmg.game.origin import Origin, plain
 from drmg.importers.copies import Copier, reseed
 from drmg.importers.replay import CHECKED_MOVES, Replay
@@ -19,6 +18,7 @@ from drmg.importers.stepping import Stepper, Turn, stepper_for
 from drmg.importers.tabulation import Tabulation
 from drmg.importers.time_limits import checked_horizon
 from drmg.support import checks
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty
 
 #: With how many seeds an env must start alike, before its start is taken to be fixed.
 _PROBED_SEEDS = 100

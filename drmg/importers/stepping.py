@@ -10,7 +10,7 @@ from gymnasium import spaces
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
 from drmg.game import foreign
-from drmg.game.game import agent_names
+from drmg.game.names import agent_names
 from drmg.importers.source import Choices, Mark
 
 

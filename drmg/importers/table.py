@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.game import Game
-from drmg.game.game import NOMINAL, Uncertainty
 from drmg.game.horizon import MAX_HORIZON, checked_discount
 from drmg.game.inputs import MissingRow, check_size, listed_actions
 from drmg.game.layout import Layout
@@ -21,6 +20,7 @@ from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.support.fields import Kind, Label, MinusInfinity
 from drmg.support.storage import PathLike
 from drmg.support.tables import Schema, Table, read_csv
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from drmg.game import Game
-from drmg.game.game import Uncertainty
 from drmg.importers.search import BEYOND, CHOICE, NEXT_STATE, OVER, PROBABILITY, REWARDS, Search
 from drmg.importers.source import Mark
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
+from drmg.uncertainty.parsing import Uncertainty
 
 #: Where the last step leads, if there is a table per step and the source does not name the end.
 ANYWHERE = 0

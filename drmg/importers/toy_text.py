@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from drmg.game import Game
-from drmg.game.game import NOMINAL, Uncertainty
 from drmg.game.origin import Origin
 from drmg.importers.time_limits import checked_horizon
 from drmg.support import checks
 from drmg.support.arrays import BoolArray
+from drmg.uncertainty.parsing import NOMINAL, Uncertainty
 
 #: Wrappers under which the env still does what `P` says, for as long as an episode lasts.
 TRANSPARENT = (

@@ -4,9 +4,9 @@ import dataclasses
 
 from drmg.estimation.bounds import Bounds
 from drmg.game import GameSpec
-from drmg.game.game import NOMINAL
 from drmg.game.spec import check_spec
 from drmg.learners.ronavi import CERTIFIED, Ronavi
+from drmg.uncertainty.parsing import NOMINAL
 
 
 class NashVI(Ronavi):

@@ -10,13 +10,14 @@ from drmg.bellman.floor import lowest_values, within_reach
 from drmg.bellman.model import Model, model_of, row_of
 from drmg.bellman.worst_row import END, floor_destination, read_out, worst_row
 from drmg.game import Game, Outcomes, Policy
-from drmg.game.game import NOMINAL, check_game
+from drmg.game.game import check_game
 from drmg.game.names import check_same_numbering, names_of
 from drmg.planning.evaluation import evaluate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import announce_compiling, compiled
 from drmg.support.seeding import Stream, generator
+from drmg.uncertainty.parsing import NOMINAL
 
 
 class Layer(NamedTuple):

@@ -8,13 +8,13 @@ import numpy as np
 from drmg.bellman.backup import ILLEGAL, robust_q
 from drmg.bellman.model import model_of
 from drmg.game import Game
-from drmg.game.game import NOMINAL
 from drmg.game.names import joint_action_label, label
 from drmg.planning.evaluation import Evaluation
 from drmg.planning.kernels import END
 from drmg.planning.visits import Chain, Flow
 from drmg.support import checks
 from drmg.support.arrays import FloatArray
+from drmg.uncertainty.parsing import NOMINAL
 
 #: Values count as equal within this share of an agent's largest. An endless game's equilibrium is less exact.
 _TIE, _ENDLESS_TIE = 1e-9, 1e-6

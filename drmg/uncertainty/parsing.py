@@ -1,9 +1,16 @@
 """Sets as users type them: "tv:0.2", or one for each agent."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from drmg.support import checks
 from drmg.uncertainty.base import KINDS, UncertaintySet
+from drmg.uncertainty.tv import TV
+
+#: One set for everyone or a list with one per agent; a set may be spelled as on the command line, "tv:0.2".
+Uncertainty: TypeAlias = UncertaintySet | str | Sequence[UncertaintySet | str]
+
+NOMINAL = TV(0)
 
 
 def parse_uncertainty(text: str) -> UncertaintySet:
@@ -27,9 +34,7 @@ def checked_kind(name: str) -> str:
     return checks.choice("uncertainty set", name, sorted(name for name, kind in KINDS.items() if not kind.stored))
 
 
-def as_sets(
-    uncertainty: UncertaintySet | str | Sequence[UncertaintySet | str], num_agents: int
-) -> tuple[UncertaintySet, ...]:
+def as_sets(uncertainty: Uncertainty, num_agents: int) -> tuple[UncertaintySet, ...]:
     """One set for each agent.
 
     Args:

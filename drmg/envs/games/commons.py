@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import MAX_RULED_OUTCOMES, Branch, Counts, action_counts, check_rules
-from drmg.game.game import Uncertainty
 from drmg.importers import from_rules
 from drmg.support import checks
+from drmg.uncertainty.parsing import Uncertainty
 
 COLLAPSED = 0
 

@@ -9,9 +9,9 @@ from drmg.envs.board import Board, Tile, track
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import Counts, action_counts, outcome_grid, paper_radius, secret_action
 from drmg.game import Game
-from drmg.game.game import Uncertainty
 from drmg.support import checks
 from drmg.uncertainty import KL
+from drmg.uncertainty.parsing import Uncertainty
 
 
 class CorruptedBandit(GameEnv):

@@ -9,10 +9,10 @@ from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import Counts, action_counts, outcome_grid
 from drmg.game import Game
-from drmg.game.game import Uncertainty
 from drmg.support import checks
 from drmg.support.arrays import FloatArray
 from drmg.support.seeding import game_generator
+from drmg.uncertainty.parsing import Uncertainty
 
 
 class Recipe(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import MAX_RULED_OUTCOMES, Branch, check_rules
-from drmg.game.game import Uncertainty
 from drmg.importers import from_rules
 from drmg.support import checks
+from drmg.uncertainty.parsing import Uncertainty
 
 
 class Gambler(GameEnv):

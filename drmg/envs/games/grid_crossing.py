@@ -9,9 +9,9 @@ from drmg.envs.board import Board, Ground, Piece, Tile
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.grid import MOVES, STAY, Cell, Grid
 from drmg.envs.games.parameters import MAX_RULED_OUTCOMES, Branch, check_rules
-from drmg.game.game import Uncertainty
 from drmg.importers import from_rules
 from drmg.support import checks
+from drmg.uncertainty.parsing import Uncertainty
 
 #: Each agent's cell.
 Cells: TypeAlias = tuple[Cell, ...]

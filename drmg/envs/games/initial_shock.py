@@ -9,9 +9,9 @@ from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import Counts, action_counts, outcome_grid, paper_radius, secret_action
 from drmg.game import Game
-from drmg.game.game import Uncertainty
 from drmg.support.arrays import FloatArray
 from drmg.uncertainty import TV
+from drmg.uncertainty.parsing import Uncertainty
 
 GOOD, BAD = 0, 1
 

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from drmg.game.game import Uncertainty
 from drmg.game.inputs import check_size
 from drmg.support import checks
 from drmg.support.arrays import IntArray
 from drmg.support.seeding import game_generator
+from drmg.uncertainty.parsing import Uncertainty
 
 #: A built-in game with more outcomes than this is refused before it is built.
 MAX_OUTCOMES = 20_000_000

@@ -7,11 +7,11 @@ import numpy as np
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import Counts, action_counts, check_outcomes, outcome_grid
 from drmg.game import Game
-from drmg.game.game import Uncertainty
 from drmg.game.inputs import check_size
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.seeding import game_generator
+from drmg.uncertainty.parsing import Uncertainty
 
 PAYOFFS = ("general-sum", "zero-sum", "team")
 

@@ -7,9 +7,9 @@ from typing import Any
 from drmg.envs.board import Board, Ground, Tile, track
 from drmg.envs.game_env import GameEnv
 from drmg.envs.games.parameters import MAX_RULED_OUTCOMES, Branch, action_counts, check_rules
-from drmg.game.game import Uncertainty
 from drmg.importers import from_rules
 from drmg.support import checks
+from drmg.uncertainty.parsing import Uncertainty
 
 ACTIONS = ("drift", "swim")
 SCRAP, PRIZE = 0.01, 1.0

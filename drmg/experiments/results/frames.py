@@ -12,9 +12,9 @@ import numpy as np
 from drmg.experiments.results.result import COLUMNS, Result, read_game
 from drmg.experiments.training.settings import flatten, game_key
 from drmg.game import Game, Policy
-from drmg.game.game import NOMINAL
 from drmg.planning import evaluate
 from drmg.support.storage import Record
+from drmg.uncertainty.parsing import NOMINAL
 
 if TYPE_CHECKING:
     import pandas as pd

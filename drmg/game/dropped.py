@@ -1,4 +1,8 @@
-"""Outcomes of probability 0. A game does not keep them, but in CRAAM's tables they say where the adversary may go."""
+"""What a game's rows drop of its input, and the sets that are refused because they would need it.
+
+The rows keep no outcome of probability 0, though in CRAAM's tables those say where the adversary may go. Nor do they
+keep the reward of a next state outside the support.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -62,3 +66,13 @@ def check_zeros(zeros: Iterable[Zero], sets: Sequence[UncertaintySet], horizon: 
                 f" {zero.agent}. If the adversary may go there, give it a tiny probability such as 1e-12; if not,"
                 " remove the outcomes of probability 0"
             )
+
+
+def check_keeps_to_support(agent: int, ball: UncertaintySet) -> None:
+    """Refuse a set that leaves the support, for an agent that was given a reward for each next state."""
+    if ball.leaves_support:
+        raise ValueError(
+            f"the rewards of agent {agent} vary with the next state, and {ball!r} can move mass to states whose"
+            ' rewards a game does not keep: use TV(radius, support="nominal"), or Game.from_outcomes, where'
+            " moved mass earns the row's lowest reward"
+        )
