@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from drmg.equilibria import solve_easy_games, solve_games
+from drmg.equilibria import MatrixGames, run_first_stage, solve_games
 from drmg.support import threads
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
+
+#: Named here, since the annotation of a nested function is built anew on every call.
+_Remainder: TypeAlias = Callable[[], None] | None
 
 
 def equilibria(
@@ -26,11 +30,11 @@ def equilibria(
     # A read-only array of visits would make the solver compile a second time.
     policy, ranks = np.empty(shape), np.zeros(shape, np.int64) if visits is None else visits.copy()
 
-    def solve_block(first: int, stop: int) -> Callable[[], None] | None:
+    def solve_block(first: int, stop: int) -> _Remainder:
         payoffs, pending = q[:, first:stop].swapaxes(0, 1).copy(), np.empty(stop - first, bool)
         pending.fill(True)
-        games = payoffs, num_actions, concept, ranks[first:stop], pending, policy[first:stop], legal[first:stop]
-        return partial(solve_games, *games) if solve_easy_games(*games) else None
+        games = MatrixGames(payoffs, num_actions, concept, ranks[first:stop], pending, policy[first:stop])
+        return partial(solve_games, games, legal[first:stop]) if run_first_stage(games, legal[first:stop]) else None
 
     threads.over_blocks(threads.state_blocks(shape[0], q.size), solve_block)
     return policy

@@ -1,8 +1,11 @@
 """The first stage, which settles nearly every game: a scan for pure equilibria, then the simplex method."""
 
+from typing import Any
+
 import numpy as np
 from numba.extending import register_jitable
 
+from drmg.equilibria.batch import MatrixGames
 from drmg.equilibria.concepts import Equilibrium
 from drmg.equilibria.correlated import (
     SAME_SUM,
@@ -38,25 +41,17 @@ WORK = 3_000_000_000
 MAX_TABLEAU = 4_000_000
 
 
-def solve_easy_games(
-    payoffs: FloatArray,
-    num_actions: IntArray,
-    equilibrium: int,
-    visits: IntArray,
-    pending: BoolArray,
-    joint: FloatArray,
-    legal: BoolArray,
-) -> int:
+def run_first_stage(games: MatrixGames, legal: BoolArray) -> int:
     """Do what `solve_games` can do at once, and return how many states are still pending.
 
-    The arguments are those of `solve_games`. The `joint` of a state that is still pending holds nothing of use.
+    The `joint` of a state that is still pending holds nothing of use.
     """
-    # Three entry points, so that only the one in use is compiled.
+    # Three entry points, so that only the one in use is compiled. They take the fields, which Numba types faster.
     if len(legal):
-        return _solve_subgames(payoffs, num_actions, equilibrium, visits, pending, joint, legal)
-    if _act_as_one(num_actions, equilibrium):
-        return _solve_teams(payoffs, visits, pending, joint)
-    return _scan_and_pivot(payoffs, num_actions, equilibrium, visits, pending, joint)
+        return _solve_subgames(legal, *games)
+    if _act_as_one(games):
+        return _solve_teams(games.payoffs, games.visits, games.pending, games.joint)
+    return _scan_and_pivot(*games)
 
 
 @compiled
@@ -68,7 +63,7 @@ def _scan_and_pivot(
     pending: BoolArray,
     joint: FloatArray,
 ) -> int:
-    """`solve_easy_games` for Nash, CE and CCE, where all joint actions are legal."""
+    """The first stage for Nash, CE and CCE, where all joint actions are legal."""
     states, agents, size = payoffs.shape
     correlated = equilibrium != Equilibrium.NASH
     # Nash needs a tableau only for constant-sum games, and a CCE's is large enough for those.
@@ -118,34 +113,25 @@ def _solve_teams(payoffs: FloatArray, visits: IntArray, pending: BoolArray, join
 
 
 @compiled
-def _solve_subgames(
-    payoffs: FloatArray,
-    num_actions: IntArray,
-    equilibrium: int,
-    visits: IntArray,
-    pending: BoolArray,
-    joint: FloatArray,
-    legal: BoolArray,
-) -> int:
+def _solve_subgames(legal: BoolArray, *fields: Any) -> int:
     """Copy out each run of states whose subgames have one shape, and solve it as a batch."""
-    counts, first, left = np.empty_like(num_actions), 0, 0
-    while first < len(pending):
-        stop, size = find_run(legal, pending, first, num_actions, counts)
-        own_payoffs, own_joint = np.empty((stop - first, len(counts), size)), np.empty((stop - first, size))
-        own_visits = np.empty((stop - first, size), np.int64)
-        gather(legal, pending, first, payoffs, visits, own_payoffs, own_visits, own_joint)
-        if _act_as_one(counts, equilibrium):
-            left += _solve_teams(own_payoffs, own_visits, pending[first:stop], own_joint)
-        else:
-            left += _scan_and_pivot(own_payoffs, counts, equilibrium, own_visits, pending[first:stop], own_joint)
-        scatter(legal, first, own_joint, joint)
+    games = MatrixGames(*fields)
+    counts, first, left = np.empty_like(games.num_actions), 0, 0
+    while first < len(games.pending):
+        stop, size = find_run(legal, games.pending, first, games.num_actions, counts)
+        payoffs, joint = np.empty((stop - first, len(counts), size)), np.empty((stop - first, size))
+        visits = np.empty((stop - first, size), np.int64)
+        run = MatrixGames(payoffs, counts, games.equilibrium, visits, games.pending[first:stop], joint)
+        gather(games, legal, first, run)
+        left += _solve_teams(payoffs, visits, run.pending, joint) if _act_as_one(run) else _scan_and_pivot(*run)
+        scatter(legal, first, joint, games.joint)
         first = stop
     return left
 
 
 @register_jitable
-def _act_as_one(num_actions: IntArray, equilibrium: int) -> bool:
-    return equilibrium == Equilibrium.TEAM or len(num_actions) == 1
+def _act_as_one(games: MatrixGames) -> bool:
+    return games.equilibrium == Equilibrium.TEAM or len(games.num_actions) == 1
 
 
 @inner

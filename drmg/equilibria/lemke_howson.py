@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from drmg.equilibria.batch import MatrixGames
 from drmg.equilibria.first_stage import BATCH_SIZE, WORK
 from drmg.equilibria.normal_form import NormalForm, accept, allocate_game, load, multiply
 from drmg.equilibria.simplex import Tableau, allocate_tableau, pivot, read_variables
-from drmg.support.arrays import BoolArray, FloatArray, IntArray
+from drmg.support.arrays import FloatArray
 from drmg.support.jit import compiled, inner
 
 #: Ties can make a path cycle or lose its digits, and a path from another action then often succeeds.
@@ -15,17 +16,13 @@ RATIO_SLACK = 1e-13
 
 
 @compiled
-def solve_bimatrix_games(
-    payoffs: FloatArray, num_actions: IntArray, equilibrium: int, pending: BoolArray, joint: FloatArray
-) -> None:
-    """Solve the pending states that it can, and clear their flags. The arguments are those of `solve_games`."""
+def solve_bimatrix_games(games: MatrixGames) -> None:
+    """Solve the pending states that it can, and clear their flags."""
+    payoffs, num_actions, equilibrium, _, pending, joint = games
     states, _, size = payoffs.shape
     actions = num_actions[0] + num_actions[1]
-    game, tableau, weights = (
-        allocate_game(num_actions, size),
-        allocate_tableau(actions + 1, actions + 1),
-        np.empty(actions),
-    )
+    game, tableau = allocate_game(num_actions, size), allocate_tableau(actions + 1, actions + 1)
+    weights = np.empty(actions)
     pivots = min(20 * actions, WORK // (STARTS * actions * actions) * size // max(size, BATCH_SIZE))
     for state in range(states):
         if pending[state] and load(game, payoffs[state]):

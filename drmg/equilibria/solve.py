@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.equilibria.barrier import follow_barrier
+from drmg.equilibria.batch import MatrixGames
 from drmg.equilibria.concepts import Equilibrium
 from drmg.equilibria.correlated import count_constraints
 from drmg.equilibria.decimal_simplex import solve_in_decimals
 from drmg.equilibria.double_double import solve_double_double
-from drmg.equilibria.first_stage import MAX_TABLEAU, solve_easy_games
+from drmg.equilibria.first_stage import MAX_TABLEAU, run_first_stage
 from drmg.equilibria.lemke_howson import solve_bimatrix_games
 from drmg.equilibria.subgames import ALL_LEGAL, subgame, unfined
 from drmg.support import checks
@@ -57,40 +58,28 @@ def solve_matrix_game(payoffs: ArrayLike, equilibrium: str = "cce") -> FloatArra
     exponent = math.frexp(np.abs(table).max())[1]
     flat = np.ldexp(table, min(max(exponent, 0), 900) - exponent, order="C").reshape(1, len(table), -1)
     joint = np.empty((1, flat.shape[2]))
-    num_actions = np.array(table.shape[1:], np.int64)
-    solve_games(flat, num_actions, int(concept), np.zeros(joint.shape, np.int64), np.ones(1, bool), joint, ALL_LEGAL)
+    num_actions, visits = np.array(table.shape[1:], np.int64), np.zeros(joint.shape, np.int64)
+    solve_games(MatrixGames(flat, num_actions, int(concept), visits, np.ones(1, bool), joint), ALL_LEGAL)
     return joint.reshape(table.shape[1:])
 
 
-def solve_games(
-    payoffs: FloatArray,
-    num_actions: IntArray,
-    equilibrium: int,
-    visits: IntArray,
-    pending: BoolArray,
-    joint: FloatArray,
-    legal: BoolArray,
-) -> None:
+def solve_games(games: MatrixGames, legal: BoolArray) -> None:
     """Solve a batch of games as `solve_matrix_game` does, without checking the arguments.
 
-    A state's answer depends on its own payoffs and visits alone. All arrays are C-contiguous, and all but `legal`
-    are writable. Ctrl-C is heard within about a second if the batch has at most 100,000 joint actions, or one game.
+    A state's answer depends on its own payoffs and visits alone. Ctrl-C is heard within about a second if the batch
+    has at most 100,000 joint actions, or one game.
 
     Args:
-        payoffs: Shape `(S, n, A)`, with flat joint actions.
-        num_actions: Shape `(n,)`.
-        equilibrium: The value of an `Equilibrium`. A team plays the joint action with the largest payoff sum.
-        visits: Shape `(S, A)`. Of equally good pure answers the least visited is taken, then the first.
-        pending: Shape `(S,)`. Only these states are solved, and their flags are cleared.
-        joint: Shape `(S, A)`. Receives the answers.
-        legal: Shape `(S, A)`, in each state all combinations of some actions of each agent; or no rows, if all are
-            legal. Other joint actions get probability 0, and their payoffs are not read.
+        games: The batch.
+        legal: Shape `(S, A)`, in each state all combinations of some actions of each agent; or `ALL_LEGAL`. Other
+            joint actions get probability 0, and their payoffs are not read.
     """
-    if solve_easy_games(payoffs, num_actions, equilibrium, visits, pending, joint, legal) == 0:
+    if run_first_stage(games, legal) == 0:
         return
     if not len(legal):
-        _solve_hard_games(payoffs, num_actions, equilibrium, visits, pending, joint)
+        _run_later_stages(games)
         return
+    payoffs, num_actions, equilibrium, visits, pending, joint = games
     alike = defaultdict(list)
     for state in pending.nonzero()[0]:
         alike[legal[state].tobytes()].append(state)
@@ -98,35 +87,29 @@ def solve_games(
         chosen, counts = subgame(legal[states[0]], num_actions)
         own_payoffs = payoffs[np.ix_(states, np.arange(len(counts)), chosen)]
         own_visits, answers = visits[np.ix_(states, chosen)], np.empty((len(states), len(chosen)))
-        _solve_hard_games(own_payoffs, counts, equilibrium, own_visits, pending[states], answers)
+        _run_later_stages(MatrixGames(own_payoffs, counts, equilibrium, own_visits, pending[states], answers))
         joint[states] = 0.0
         joint[np.ix_(states, chosen)], pending[states] = answers, False
 
 
-def _solve_hard_games(
-    payoffs: FloatArray,
-    num_actions: IntArray,
-    equilibrium: int,
-    visits: IntArray,
-    pending: BoolArray,
-    joint: FloatArray,
-) -> None:
+def _run_later_stages(games: MatrixGames) -> None:
     """Solve what the first stage left, in games whose joint actions are all legal."""
+    payoffs, num_actions, equilibrium, visits, pending, joint = games
     nash = equilibrium == Equilibrium.NASH
     if nash and len(num_actions) == 2 and num_actions.sum() <= MAX_NASH_ACTIONS:
-        solve_bimatrix_games(payoffs, num_actions, equilibrium, pending, joint)
+        solve_bimatrix_games(games)
     if not pending.any():
         return
-    games = payoffs[pending]
-    for game in games:
+    unsolved = payoffs[pending]
+    for game in unsolved:
         if not math.isfinite(len(game) * (float(game.max()) - float(game.min()))):
             raise ValueError(f"payoffs from {game.min()} to {game.max()} are too large to add up, or are not numbers")
 
     kept = np.ones(joint.shape, bool)
-    kept[pending] = unfined(games, num_actions, equilibrium)
+    kept[pending] = unfined(unsolved, num_actions, equilibrium)
     fined = np.logical_not(kept.all(axis=1))
     if fined.any():
-        solve_games(payoffs, num_actions, equilibrium, visits, fined.copy(), joint, freeze(kept))
+        solve_games(games._replace(pending=fined.copy()), freeze(kept))
         pending[fined] = False
 
     for state in pending.nonzero()[0]:

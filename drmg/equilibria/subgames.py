@@ -5,6 +5,7 @@ A subgame is a mask over flat joint actions. In ascending order, those that it h
 
 import numpy as np
 
+from drmg.equilibria.batch import MatrixGames
 from drmg.equilibria.concepts import Equilibrium, stride
 from drmg.support.arrays import BoolArray, FloatArray, IntArray, freeze
 from drmg.support.jit import inner
@@ -49,24 +50,15 @@ def find_run(
 
 
 @inner
-def gather(
-    legal: BoolArray,
-    pending: BoolArray,
-    first: int,
-    payoffs: FloatArray,
-    visits: IntArray,
-    own_payoffs: FloatArray,
-    own_visits: IntArray,
-    own_joint: FloatArray,
-) -> None:
-    """Copy out the pending subgames of a run of states, and mark their answers as unwritten."""
-    for at in range(len(own_joint)):
-        state, place, own_joint[at, 0] = first + at, 0, -1.0
-        for joint_action in range(legal.shape[1] if pending[state] else 0):
+def gather(games: MatrixGames, legal: BoolArray, first: int, run: MatrixGames) -> None:
+    """Copy the pending subgames from state `first` on into `run`, and mark their answers as unwritten."""
+    for at in range(len(run.joint)):
+        state, place, run.joint[at, 0] = first + at, 0, -1.0
+        for joint_action in range(legal.shape[1] if run.pending[at] else 0):
             if legal[state, joint_action]:
-                own_visits[at, place] = visits[state, joint_action]
-                for agent in range(payoffs.shape[1]):
-                    own_payoffs[at, agent, place] = payoffs[state, agent, joint_action]
+                run.visits[at, place] = games.visits[state, joint_action]
+                for agent in range(len(run.num_actions)):
+                    run.payoffs[at, agent, place] = games.payoffs[state, agent, joint_action]
                 place += 1
 
 

@@ -3,7 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from drmg.equilibria import ALL_LEGAL, barrier, decimal_simplex, double_double, solve_easy_games, solve_games
+from drmg.equilibria import (
+    ALL_LEGAL,
+    MatrixGames,
+    barrier,
+    decimal_simplex,
+    double_double,
+    run_first_stage,
+    solve_games,
+)
 from drmg.equilibria.concepts import Equilibrium
 from drmg.support.arrays import freeze
 from scripts import check_equilibria as oracle
@@ -11,18 +19,18 @@ from scripts import check_equilibria as oracle
 MIXING = [Equilibrium.NASH, Equilibrium.CE, Equilibrium.CCE]
 
 
-def arguments(games, concept, visits=None, legal=ALL_LEGAL):
+def batch_of(games, concept, visits=None):
     """What `solve_games` takes, for games of shape (S, n, *A)."""
     games = np.array(games, float)
     payoffs = games.reshape(*games.shape[:2], -1)
     joint = np.full((len(games), payoffs.shape[2]), np.nan)
     visits = np.zeros(joint.shape, np.int64) if visits is None else np.array(visits)
-    return payoffs, np.array(games.shape[2:]), int(concept), visits, np.ones(len(games), bool), joint, legal
+    return MatrixGames(payoffs, np.array(games.shape[2:]), int(concept), visits, np.ones(len(games), bool), joint)
 
 
 def solved(games, concept, visits=None, legal=ALL_LEGAL):
-    *_, pending, joint, _ = batch = arguments(games, concept, visits, legal)
-    solve_games(*batch)
+    *_, pending, joint = batch = batch_of(games, concept, visits)
+    solve_games(batch, legal)
     assert not pending.any()
     return joint
 
@@ -64,10 +72,10 @@ def test_an_answer_depends_neither_on_the_batch_nor_on_threads(concept, shape):
 @pytest.mark.parametrize("concept", MIXING)
 def test_only_pending_states_are_touched_and_the_rest_are_counted(concept):
     games = near_ties(600, 3, 3)
-    *_, pending, joint, _ = batch = arguments(games, concept)
+    *_, pending, joint = batch = batch_of(games, concept)
     pending[::2] = False
-    assert 0 < solve_easy_games(*batch) == pending.sum() < 100
-    solve_games(*batch)
+    assert 0 < run_first_stage(batch, ALL_LEGAL) == pending.sum() < 100
+    solve_games(batch, ALL_LEGAL)
     assert np.isnan(joint[::2]).all()
     assert np.array_equal(joint[1::2], solved(games[1::2], concept))
 
@@ -86,7 +94,7 @@ def test_payoffs_that_are_not_finite_raise(concept, bad, place):
 def test_the_last_method_solves_games_on_its_own(concept):
     name = concept.name.lower()
     for game in map(oracle.generate, range(1000, 1150)):
-        (payoffs,), num_actions, code, (visits,), _, (joint,), _ = arguments([game], concept)
+        (payoffs,), num_actions, code, (visits,), _, (joint,) = batch_of([game], concept)
         if concept == Equilibrium.NASH:
             assert barrier.follow_barrier(payoffs, num_actions, joint)
         else:
@@ -100,9 +108,9 @@ def test_running_out_of_work_raises_and_leaves_the_state_pending(concept, monkey
     monkeypatch.setattr(barrier, "STEPS", 1)
     monkeypatch.setattr(double_double, "_advance", lambda *_: False)
     monkeypatch.setattr(decimal_simplex, "_maximise", lambda tableau, _: np.zeros(tableau.shape[1] - 1))
-    *_, pending, _, _ = batch = arguments(near_ties(600, *[3] * (3 if concept == Equilibrium.NASH else 2)), concept)
+    *_, pending, _ = batch = batch_of(near_ties(600, *[3] * (3 if concept == Equilibrium.NASH else 2)), concept)
     with pytest.raises(RuntimeError, match="passes the checks, in the game with payoffs"):
-        solve_games(*batch)
+        solve_games(batch, ALL_LEGAL)
     assert pending.any()
 
 
