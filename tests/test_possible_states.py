@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import drmg
-from drmg.game.facts import untrue_fact
 from drmg.planning import random_kernel
 from drmg.planning.adversary import Adversary
+from drmg.planning.facts import untrue_fact
 
 
 def rules(state, actions):

@@ -9,7 +9,7 @@ from drmg.game.layout import row_number
 from drmg.game.possible import possible_mask
 from drmg.game.rows import Rows
 from drmg.support import threads
-from drmg.support.arrays import BoolArray, IntArray
+from drmg.support.arrays import BoolArray, IntArray, freeze
 from drmg.support.jit import inner
 from drmg.uncertainty.balls import Balls, pack_balls
 
@@ -45,6 +45,21 @@ def build_model(
     shape = sizes.num_states, sizes.num_joint_actions, rows.longest()
     possible = possible_mask(sizes.possible_states, sizes.num_states)
     return Model(rows, layers, balls, num_actions, *shape, ends_early, sizes.discount, possible)
+
+
+def alone(model: Model, agent: int) -> Model:
+    """A model in which one agent, with its rewards and set, takes the joint actions."""
+    balls, own = model.balls, slice(agent, agent + 1)
+    return model._replace(
+        rows=model.rows._replace(rewards=freeze(np.ascontiguousarray(model.rows.rewards[:, own]))),
+        balls=balls._replace(
+            function=balls.function[own],
+            leaves_support=balls.leaves_support[own],
+            radius=balls.radius[own],
+            table_start=balls.table_start[agent : agent + 2],
+        ),
+        num_actions=np.array([model.num_joint_actions]),
+    )
 
 
 def blocks_of(model: Model) -> list[slice]:

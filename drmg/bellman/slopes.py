@@ -8,6 +8,7 @@ from drmg.bellman.backup import backup, new_scratch
 from drmg.bellman.floor import lowest_values
 from drmg.bellman.model import Model
 from drmg.bellman.worst_row import END, floor_destination, read_backup
+from drmg.game.layout import state_in_layer
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import compiled
 
@@ -42,7 +43,7 @@ def _q_and_slopes(
         agent, index = divmod(at, len(wanted))
         row, offset = wanted[index], agent * model.num_states
         first, count = rows.start[row], rows.start[row + 1] - rows.start[row]
-        radius = model.balls.radius[agent, 0, row // model.num_joint_actions]
+        radius = model.balls.radius[agent, 0, state_in_layer(row, model.num_joint_actions)]
         q[at] = backup(model, row, agent, radius, later[agent], lowest[agent], scratch)
         if radius > 0:
             moved = read_backup(model, row, agent, lowest[agent], scratch, worst)

@@ -10,12 +10,12 @@ import numpy as np
 
 from drmg.bellman.backup import robust_q
 from drmg.bellman.induction import fixed_point, spread
-from drmg.bellman.model import Model, model_of
+from drmg.bellman.model import Model, alone, model_of
 from drmg.bellman.slopes import q_and_slopes
-from drmg.equilibria.concepts import Equilibrium
+from drmg.bellman.values import best_deviation
 from drmg.game import Game
 from drmg.game.layout import row_number
-from drmg.support.arrays import FloatArray, IntArray, freeze
+from drmg.support.arrays import FloatArray, IntArray
 
 #: A chain that mixes well is solved within this many sweeps. Any other is factorised, if it has few enough states.
 _SWEEPS = 40
@@ -95,20 +95,6 @@ def best_joint_action(q: FloatArray) -> Play:
     return Play(row_number(0, np.arange(len(q)), q.argmax(axis=1), *q.shape))
 
 
-def best_deviation(policy: FloatArray, num_actions: IntArray, agent: int, concept: int, q: FloatArray) -> FloatArray:
-    """The policy that earns `deviation_values`. policy, q: (S, A) -> (S, A)."""
-    if concept == Equilibrium.TEAM:
-        return best_joint_action(q).joint(q.shape)
-    shape = len(q), int(num_actions[:agent].prod()), int(num_actions[agent]), -1
-    told, q = policy.reshape(shape), q.reshape(shape)
-    if concept != Equilibrium.CE:  # the deviator does not hear its recommendation
-        told = told.sum(axis=2, keepdims=True)
-    legal: Any = q > -np.inf
-    earned = np.einsum("sbrc,sbac->sra", told, np.where(legal, q, 0.0))
-    reply = np.where(legal.any(axis=(1, 3))[:, None], earned, -np.inf).argmax(axis=2)
-    return np.einsum("sbrc,sra->sbac", told, reply[..., None] == np.arange(shape[2]), order="C").reshape(policy.shape)
-
-
 class _Chain:
     """The Markov chain of one play under the kernel that was worst in the latest backup."""
 
@@ -163,18 +149,3 @@ def _nominal_slopes(model: Model) -> Any:
     slopes = model.discount * rows.probability
     slopes[rows.ends] = 0.0
     return csr_array((slopes, rows.next_state, rows.start.astype(np.int32)), (len(rows.start) - 1, model.num_states))
-
-
-def alone(model: Model, agent: int) -> Model:
-    """A model in which one agent, with its rewards and set, takes the joint actions."""
-    balls, own = model.balls, slice(agent, agent + 1)
-    return model._replace(
-        rows=model.rows._replace(rewards=freeze(np.ascontiguousarray(model.rows.rewards[:, own]))),
-        balls=balls._replace(
-            function=balls.function[own],
-            leaves_support=balls.leaves_support[own],
-            radius=balls.radius[own],
-            table_start=balls.table_start[agent : agent + 2],
-        ),
-        num_actions=np.array([model.num_joint_actions]),
-    )

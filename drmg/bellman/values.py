@@ -1,11 +1,13 @@
 """From Q to a state's value, and to what an agent earns there by deviating."""
 
+from typing import Any
+
 import numpy as np
 
-from drmg.bellman.backup import back_up_state, new_scratch
+from drmg.bellman.backup import ILLEGAL, back_up_state, new_scratch
 from drmg.bellman.floor import lowest_values, within_reach
 from drmg.bellman.model import Model
-from drmg.equilibria.concepts import deviation_value, expectation, mark_reachable
+from drmg.equilibria.concepts import Equilibrium, deviation_value, expectation, mark_reachable
 from drmg.support import threads
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.jit import compiled, typed_once
@@ -33,17 +35,39 @@ def deviation_values(policy: FloatArray, q: FloatArray, num_actions: IntArray, c
     return values
 
 
+def best_deviation(policy: FloatArray, num_actions: IntArray, agent: int, concept: int, q: FloatArray) -> FloatArray:
+    """The policy that earns `deviation_values`. policy, q: (S, A) -> (S, A)."""
+    if concept == Equilibrium.TEAM:
+        return np.where(np.arange(q.shape[1]) == q.argmax(axis=1)[:, None], 1.0, 0.0)
+    shape = len(q), int(num_actions[:agent].prod()), int(num_actions[agent]), -1
+    told, q = policy.reshape(shape), q.reshape(shape)
+    if concept != Equilibrium.CE:  # the deviator does not hear its recommendation
+        told = told.sum(axis=2, keepdims=True)
+    legal: Any = q > ILLEGAL
+    earned = np.einsum("sbrc,sbac->sra", told, np.where(legal, q, 0.0))
+    reply = np.where(legal.any(axis=(1, 3))[:, None], earned, -np.inf).argmax(axis=2)
+    return np.einsum("sbrc,sra->sbac", told, reply[..., None] == np.arange(shape[2]), order="C").reshape(policy.shape)
+
+
 def policy_backup(
-    model: Model, blocks: list[slice], step: int, policy: FloatArray, concept: int, later: FloatArray
+    model: Model,
+    blocks: list[slice],
+    step: int,
+    policy: FloatArray,
+    concept: int,
+    later: FloatArray,
+    first_agent: int = 0,
 ) -> FloatArray:
     """A step's values and deviation values, from those of the next. policy: (S, A), later: (2, n, S) -> (2, n, S).
 
     It is `robust_q`, `state_values` and `deviation_values` in one, and backs up only the rows that those would read.
+    `later` may hold the values alone, and those of k agents from `first_agent` on: `(1, k, S)`.
     """
     reachable, now = within_reach(model, step, later.reshape(-1, model.num_states)), np.empty(later.shape)
     lowest = lowest_values(reachable, model.ends_early)
     threads.over_blocks(
-        blocks, lambda first, stop: _fill_values(model, step, policy, concept, later, lowest, first, stop, now)
+        blocks,
+        lambda first, stop: _fill_values(model, step, policy, concept, later, first_agent, lowest, first, stop, now),
     )
     return now
 
@@ -55,6 +79,7 @@ def _fill_values(
     policy: FloatArray,
     concept: int,
     later: FloatArray,
+    first_agent: int,
     lowest: FloatArray,
     first: int,
     stop: int,
@@ -63,12 +88,13 @@ def _fill_values(
     scratch, size, agents = new_scratch(model.longest_row), model.num_joint_actions, later.shape[1]
     q, totals, wanted = np.empty(size), np.empty(size), np.empty(size, np.bool_)
     for induction in range(len(lowest)):
-        deviating, agent = divmod(induction, agents)
+        deviating, own = divmod(induction, agents)
+        agent, values = first_agent + own, later[deviating, own]
         for state in range(first, stop):
             play = policy[state]
             mark_reachable(play, model.num_actions, agent, concept, deviating > 0, wanted)
-            back_up_state(model, step, state, agent, later[deviating, agent], lowest[induction], wanted, scratch, q)
+            back_up_state(model, step, state, agent, values, lowest[induction], wanted, scratch, q)
             if deviating:
-                now[deviating, agent, state] = deviation_value(q, play, model.num_actions, agent, concept, totals)
+                now[deviating, own, state] = deviation_value(q, play, model.num_actions, agent, concept, totals)
             else:
-                now[deviating, agent, state] = expectation(q, play)
+                now[deviating, own, state] = expectation(q, play)

@@ -15,10 +15,10 @@ from drmg.envs.board import Board, Tile, track
 from drmg.envs.masks import LegalActions, check_action
 from drmg.envs.sampler import Sampler
 from drmg.game import Game, GameSpec
-from drmg.game.facts import facts_of
 from drmg.game.game import check_game
 from drmg.game.horizon import Horizon, ample_horizon
 from drmg.game.observations import ENCODINGS, FirstObservations, OneHot
+from drmg.planning.facts import facts_of
 from drmg.support import checks
 from drmg.support.seeding import Stream, generator
 

@@ -62,7 +62,7 @@ def deviation_value(
     return total
 
 
-@inner
+@inner(forceinline=True)
 def mark_reachable(
     joint: FloatArray, num_actions: IntArray, agent: int, equilibrium: int, deviating: bool, read: BoolArray
 ) -> None:

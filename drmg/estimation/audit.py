@@ -13,9 +13,9 @@ import math
 
 import numpy as np
 
+from drmg.bellman.returns import return_range
 from drmg.estimation.contradictions import REWARD_ROUNDING
 from drmg.estimation.counts import MAX_REWARDS_PER_TRANSITION, Counts
-from drmg.game.returns import return_range
 from drmg.support.arrays import FloatArray, IntArray
 
 #: The chance of a false alarm, for each of the three statistical tests.

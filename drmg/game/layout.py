@@ -21,6 +21,12 @@ def row_number(layer: Any, state: Any, joint_action: Any, num_states: int, num_j
     return (layer * num_states + state) * num_joint_actions + joint_action
 
 
+@inner(inline="always")
+def state_in_layer(row: Any, num_joint_actions: int) -> Any:
+    """The state of a row that is counted from the start of its layer."""
+    return row // num_joint_actions
+
+
 class Layout(NamedTuple):
     """How rows are numbered, and how messages name them. The methods take numbers or arrays of them."""
 
@@ -37,6 +43,10 @@ class Layout(NamedTuple):
     @property
     def num_joint_actions(self) -> int:
         return math.prod(self.num_actions)
+
+    @property
+    def rows_per_layer(self) -> int:
+        return self.num_states * self.num_joint_actions
 
     @property
     def num_rows(self) -> int:

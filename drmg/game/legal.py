@@ -68,8 +68,8 @@ class Legal(tuple[BoolArray, ...]):
         """The legal joint actions of one step, `(S, A)`; or `ALL_LEGAL` if the game has no illegal action."""
         return self.joint[step % len(self.joint)] if self.unavailable else ALL_LEGAL
 
-    def own(self, agent: int, step: int, state: int) -> BoolArray:
-        """One agent's legal actions, `(A_i,)`. After the last step they are those of the last."""
+    def own(self, agent: int, step: int, state: int | slice = slice(None)) -> BoolArray:
+        """One agent's legal actions: `(A_i,)`, or without a state `(S, A_i)`. Later steps have those of the last."""
         return self[agent][min(step, len(self[agent]) - 1), state]
 
     def padded(self, horizon: int) -> BoolArray:

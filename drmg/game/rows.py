@@ -30,6 +30,10 @@ class Rows(NamedTuple):
         """The row of each outcome, `(N,)`."""
         return np.repeat(np.arange(len(self.start) - 1), np.diff(self.start))
 
+    def outcomes_of(self, rows: slice) -> slice:
+        """The outcomes of consecutive rows, such as a step's."""
+        return slice(self.start[rows.start], self.start[rows.stop])
+
     def longest(self) -> int:
         """The most outcomes that a row has."""
         return int(np.diff(self.start).max())

@@ -13,8 +13,7 @@ import numpy as np
 from drmg.bellman.fictitious import Centres, contaminated_q, fictitious_q
 from drmg.bellman.floor import lowest_values, within_reach
 from drmg.bellman.induction import backward
-from drmg.bellman.model import build_model
-from drmg.bellman.stationary import alone
+from drmg.bellman.model import alone, build_model
 from drmg.equilibria.concepts import Equilibrium
 from drmg.estimation.assumptions import check_sets, check_zero_sum, concept_for, radii_of, value_range
 from drmg.game import Game, GameSpec

@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drmg.bellman.backup import Scratch, back_up_state, new_scratch
+from drmg.bellman.backup import Scratch, new_scratch
 from drmg.bellman.floor import lowest_values, within_reach
 from drmg.bellman.induction import backward
 from drmg.bellman.model import Model, blocks_of, model_of, row_of
 from drmg.bellman.stationary import Stationary
+from drmg.bellman.values import policy_backup
 from drmg.bellman.worst_row import END, floor_destination, lowest_paying, worst_row
-from drmg.equilibria.concepts import expectation
+from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
 from drmg.game.policy import matched_policy
 from drmg.game.rows import Rows
 from drmg.planning.kernels import worst_kernel
-from drmg.support import checks, threads
+from drmg.support import checks
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.support.jit import announce_compiling, inner, typed_once
 
@@ -55,7 +56,7 @@ class Adversary:
 
     def __init__(self, game: Game, policy: Policy, agent: str | int) -> None:
         self.game, self.agent, self._policy = game, game.agent_number(agent), matched_policy(policy, game)
-        self._width = int(np.diff(game.rows.start[:: game.num_states * game.num_joint_actions]).max())
+        self._width = int(np.diff(game.rows.start[:: game.layout.rows_per_layer]).max())
         checks.table_size("an adversary of this game (steps x outcomes)", game.num_steps, self._width)
         with announce_compiling():
             self._later = _later_values(game, self._model, self._policy.flat, self.agent)
@@ -104,37 +105,12 @@ def _later_values(game: Game, model: Model, joint: FloatArray, agent: int) -> Fl
     """One agent's robust values after each step. joint: (H, S, A) -> (H, S)."""
     if game.horizon is None:
         return Stationary(game, agent, model).values(joint[0])[None]
-    blocks = blocks_of(model)
+    blocks, concept = blocks_of(model), int(Equilibrium.CCE)  # any will do, since nobody deviates
 
     def one_step(step: int, later: FloatArray) -> FloatArray:
-        now, lowest = np.empty(len(later)), lowest_values(within_reach(model, step, later[None]), model.ends_early)[0]
-        threads.over_blocks(
-            blocks, lambda first, stop: _fill_values(model, step, agent, joint[step], later, lowest, first, stop, now)
-        )
-        return now
+        return policy_backup(model, blocks, step, joint[step], concept, later, agent)
 
-    return backward(one_step, game.horizon, (game.num_states,))[1:]
-
-
-@typed_once
-def _fill_values(
-    model: Model,
-    step: int,
-    agent: int,
-    policy: FloatArray,
-    later: FloatArray,
-    lowest: float,
-    first: int,
-    stop: int,
-    now: FloatArray,
-) -> None:
-    scratch, size = new_scratch(model.longest_row), model.num_joint_actions
-    q, played = np.empty(size), np.empty(size, np.bool_)
-    for state in range(first, stop):
-        for joint_action in range(size):
-            played[joint_action] = policy[state, joint_action] > 0
-        back_up_state(model, step, state, agent, later, lowest, played, scratch, q)
-        now[state] = expectation(q, policy[state])
+    return backward(one_step, game.horizon, (1, 1, game.num_states))[0, 0, 1:]
 
 
 @typed_once

@@ -4,8 +4,7 @@ import numpy as np
 
 from drmg.bellman.fictitious import Centres, fictitious_q
 from drmg.bellman.induction import backward
-from drmg.bellman.model import model_of
-from drmg.bellman.stationary import alone
+from drmg.bellman.model import alone, model_of
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
 from drmg.game.game import check_game
@@ -43,7 +42,7 @@ def _values(game: Game, mixture: Mixture, agent: int) -> FloatArray:
 
     def one_step(step: int, later: FloatArray) -> tuple[FloatArray, FloatArray]:
         rows, value, deviations = _OwnRows(game, step, agent), np.zeros(game.num_states), 0.0
-        legal = game.legal[agent][step % len(game.legal[agent])]
+        legal = game.legal.own(agent, step)
         for weights, tables in mixture.batches(rows.size):
             rewards, centres = rows.averaged([each[:, step] for each in tables])
             q, deviation_q = (
@@ -65,7 +64,7 @@ class _OwnRows:
 
         rows, here = game.rows, game.layout.rows_of(step)
         self._agent, self._own_rows = agent, (game.num_states, game.num_actions[agent])
-        outcomes, size = slice(rows.start[here.start], rows.start[here.stop]), here.stop - here.start
+        outcomes, size = rows.outcomes_of(here), here.stop - here.start
         row = np.repeat(np.arange(size), np.diff(rows.start[here.start : here.stop + 1]))
         _, state, joint_action = game.layout.place(row)
         own_row = np.ravel_multi_index((state, game.layout.actions(joint_action)[:, agent]), self._own_rows)

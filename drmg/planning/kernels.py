@@ -11,6 +11,7 @@ from drmg.bellman.model import Model, model_of, row_of
 from drmg.bellman.worst_row import END, floor_destination, read_out, worst_row
 from drmg.game import Game, Outcomes, Policy
 from drmg.game.game import check_game
+from drmg.game.layout import state_in_layer
 from drmg.game.names import check_same_numbering, names_of
 from drmg.planning.evaluation import evaluate
 from drmg.support import checks
@@ -72,7 +73,7 @@ def random_kernel(game: Game, agent: str | int = "player_0", seed: int | None = 
         model = model_of(game)
         for step in range(steps):
             states = np.flatnonzero(within_reach(model, step, np.zeros(game.num_states)) == 0)
-            drawn = random.integers(END if game.ends_early else 0, len(states), _rows_per_layer(game))
+            drawn = random.integers(END if game.ends_early else 0, len(states), game.layout.rows_per_layer)
             layers.append(nominal_layer(game, step, np.where(drawn == END, END, states[drawn])))
             _fill_random(model, agent, step, random.random(len(layers[-1].probability)), layers[-1])
     return _from_layers(game, agent, layers, stationary)
@@ -104,7 +105,7 @@ def _fill_worst(model: Model, agent: int, step: int, later: FloatArray, lowest: 
     """Read each row's worst distribution out of the backup. `later` (S,) holds the values after `step`."""
     scratch, rows, first_row = new_scratch(model.longest_row), model.rows, row_of(model, step, 0, 0)
     for at in range(len(layer.moved)):
-        row, radius = first_row + at, model.balls.radius[agent, step, at // model.num_joint_actions]
+        row, radius = first_row + at, model.balls.radius[agent, step, state_in_layer(at, model.num_joint_actions)]
         if rows.start[row + 1] > rows.start[row]:
             own = layer.probability[rows.start[row] - rows.start[first_row] :]
             layer.moved[at] = worst_row(model, row, agent, radius, later, lowest, scratch, own)
@@ -115,7 +116,7 @@ def _fill_random(model: Model, agent: int, step: int, worth: FloatArray, layer: 
     """The worst case of each row if its outcomes had this `worth`, in [0, 1), and the floor were lower still."""
     scratch, start, first_row = new_scratch(model.longest_row), model.rows.start, row_of(model, step, 0, 0)
     for at in range(len(layer.moved)):
-        row, radius = first_row + at, model.balls.radius[agent, step, at // model.num_joint_actions]
+        row, radius = first_row + at, model.balls.radius[agent, step, state_in_layer(at, model.num_joint_actions)]
         first, count = start[row] - start[first_row], start[row + 1] - start[row]
         for index in range(count):
             scratch.worth[index] = worth[first + index]
@@ -125,19 +126,15 @@ def _fill_random(model: Model, agent: int, step: int, worth: FloatArray, layer: 
             layer.moved[at] = read_out(scratch, count, model.balls.leaves_support[agent], layer.probability[first:])
 
 
-def _rows_per_layer(game: Game) -> int:
-    return game.num_states * game.num_joint_actions
-
-
 def _check_size(game: Game, steps: int) -> None:
-    outcomes = len(game.rows.ends) // game.layout.shape[0] + _rows_per_layer(game)
+    outcomes = len(game.rows.ends) // game.layout.shape[0] + game.layout.rows_per_layer
     checks.table_size("a kernel of this game (steps x outcomes x columns)", steps, outcomes, 2 * game.num_agents + 5)
 
 
 def nominal_layer(game: Game, step: int, destination: ArrayLike) -> Layer:
     """The nominal layer of `step`."""
-    own, count = game.layout.rows_of(step), _rows_per_layer(game)
-    probability = game.rows.probability[game.rows.start[own.start] : game.rows.start[own.stop]]
+    own, count = game.layout.rows_of(step), game.layout.rows_per_layer
+    probability = game.rows.probability[game.rows.outcomes_of(own)]
     return Layer(probability.copy(), np.zeros(count), np.full(count, destination, np.int64))
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from drmg.bellman.backup import robust_q
 from drmg.bellman.induction import backward
-from drmg.bellman.model import model_of
-from drmg.bellman.stationary import Stationary, alone, best_deviation
-from drmg.bellman.values import state_values
+from drmg.bellman.model import alone, model_of
+from drmg.bellman.stationary import Stationary
+from drmg.bellman.values import best_deviation, state_values
 from drmg.equilibria.concepts import Equilibrium
 from drmg.game import Game, Policy
 from drmg.game.game import check_game

@@ -7,10 +7,10 @@ import numpy as np
 
 from drmg.bellman.backup import ILLEGAL, robust_q
 from drmg.bellman.model import model_of
+from drmg.bellman.worst_row import END
 from drmg.game import Game
 from drmg.game.names import joint_action_label, label
 from drmg.planning.evaluation import Evaluation
-from drmg.planning.kernels import END
 from drmg.planning.visits import Chain, Flow
 from drmg.support import checks
 from drmg.support.arrays import FloatArray

@@ -8,8 +8,9 @@ import numpy as np
 
 from drmg.bellman.model import Model, model_of
 from drmg.bellman.stationary import discounted_sum
+from drmg.bellman.worst_row import END
 from drmg.game import Game
-from drmg.planning.kernels import END, nominal_layer, worst_layer
+from drmg.planning.kernels import nominal_layer, worst_layer
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 
 #: The error of an endless game's visits.
@@ -50,7 +51,7 @@ class Chain:
         else:
             layer = worst_layer(game, self._model, self._attack[0], step, self._attack[1][step])
         start, played = rows.start[own.start : own.stop + 1], (weights[:, None] * self._joint[step]).ravel()
-        each_row, outcomes = np.arange(len(played)), slice(start[0], start[-1])
+        each_row, outcomes = np.arange(len(played)), rows.outcomes_of(own)
         row = np.append(np.repeat(each_row, np.diff(start)), each_row)
         next_state = np.append(rows.next_state[outcomes], layer.destination)
         ends = np.append(rows.ends[outcomes], (layer.destination == END) | game.terminal_mask[layer.destination])

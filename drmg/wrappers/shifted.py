@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from drmg.envs.sampler import Sampler
 from drmg.envs.views import SeatView
 from drmg.game import Game, GameSpec
-from drmg.game.facts import facts_of
+from drmg.planning.facts import facts_of
 from drmg.planning.kernels import given_kernel, random_kernel
 from drmg.support import checks
 from drmg.support.seeding import Stream, generator

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from drmg.bellman.worst_row import END
 from drmg.envs.board import Board
 from drmg.experiments import figures
 from drmg.game import Game
-from drmg.planning.kernels import END
 from drmg.planning.visits import Chain
 from drmg.support.display import printable
 

@@ -5,8 +5,8 @@ from typing import Any
 from drmg.equilibria.concepts import Equilibrium
 from drmg.experiments.training.play_check import PlayCheck
 from drmg.game import Game
-from drmg.game.facts import untrue_fact
 from drmg.game.foreign import shifted_steps, under_kernel_wrapper
+from drmg.planning.facts import untrue_fact
 
 #: In place of a game's checksum, once a learner has played in more than one.
 _MIXED = "mixed"

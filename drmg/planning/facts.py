@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from drmg.game.game import Game
+from drmg.bellman.returns import endless_return_range, return_range
+from drmg.game import Game, GameSpec
 from drmg.game.possible import PossibleStates, checked_possible
-from drmg.game.returns import endless_return_range, return_range
-from drmg.game.spec import GameSpec
 from drmg.support.arrays import BoolArray, IntArray
 
 
