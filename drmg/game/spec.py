@@ -163,7 +163,7 @@ class GameSpec:
     @property
     def early_end(self) -> bool | None:
         """`ends_early`, but true with any terminal state, whose 0 enters the floor even if no episode ends early."""
-        return True if self.terminal_states and self.horizon > 1 else self.ends_early
+        return True if self.terminal_states and self.horizon != 1 else self.ends_early
 
     @property
     def terminal_mask(self) -> BoolArray:
