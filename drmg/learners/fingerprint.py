@@ -61,7 +61,8 @@ class Fingerprint:
         if type(value) is np.ndarray and not value.dtype.hasobject:
             return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
         if isinstance(value, Game):
-            return value.checksum(), value.uncertainty, value.state_names, value.action_names
+            names = value.state_names, value.action_names, value.agent_names
+            return value.checksum(), value.uncertainty, value.possible_states, names
         if isinstance(value, CodeType):
             arguments = value.co_argcount, value.co_kwonlyargcount, value.co_flags, value.co_varnames
             return value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, arguments

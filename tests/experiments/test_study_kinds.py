@@ -167,3 +167,16 @@ def test_policies_are_scored_on_other_games_without_new_runs(tmp_path):
     always_bets = np.array([[p, p + p**2] for p in (0.2, 0.9)])
     assert swept.frame(scored_on=True)[["scored_on.heads", "returns"]].to_numpy() == pytest.approx(always_bets)
     assert swept.plot("scored_on.heads", "returns").axes[0].lines[0].get_xydata() == pytest.approx(always_bets)
+
+
+def test_games_that_differ_only_in_possible_states_or_agent_names_are_kept_apart(tmp_path):
+    transitions, rewards = np.zeros((2, 2, 1, 2)), np.ones((1, 2, 2, 1))
+    transitions[..., 0], rewards[0, 1, 1] = 1, 0
+    plain = drmg.Game(transitions, rewards, "tv:0.2")
+    games = [plain, plain.with_possible_states([[0], [0]]), plain.with_names(agents=["walker"])]
+    tables = [{"id": game, "label": str(at)} for at, game in enumerate(games)]
+    runs = drmg.sweep({"episodes": 2, "games": tables, "learners": [{"name": "uniform"}]}, tmp_path).runs
+    stored = [run.load_game() for run in runs]
+    # The adversary moves 0.2 to the state that pays nothing, unless that state cannot occur.
+    assert [drmg.solve(game).start_values[0] for game in stored] == pytest.approx([1.8, 2, 1.8])
+    assert [game.agent_names for game in stored] == [None, None, ("walker",)]

@@ -37,8 +37,7 @@ class GameChoice:
         game, observation = env.game.with_board(None).with_origin(None), observation_of(env)
         filled = like_defaults(defaults | dict(options), defaults) | {"uncertainty": sets_text(game.uncertainty)}
         filled |= {} if observation == "one-hot" else {"observation": observation}
-        checksum = digest([game.checksum(), [each.to_record() for each in game.uncertainty]])
-        names = digest([game.state_names, game.action_names])
+        checksum, names = game_digests(game)
         settings = {"id": name_of(source), "options": as_json(filled), "checksum": checksum, "names_checksum": names}
         return cls(settings, game, default_equilibrium(env), observation)
 
@@ -46,6 +45,16 @@ class GameChoice:
     def key(self) -> str:
         """Equal only for equal games."""
         return game_key(flatten({"game": self.settings}))
+
+
+def game_digests(game: Game) -> tuple[str, str]:
+    """Checksums of all that a game's values depend on, and of its names."""
+    content = [game.checksum(), [each.to_record() for each in game.uncertainty]]
+    names = [game.state_names, game.action_names]
+    # What a game lacks is left out, so that stored runs keep their keys.
+    return digest([*content, *filter(None, [game.possible_states])]), digest(
+        [*names, *filter(None, [game.agent_names])]
+    )
 
 
 def sets_text(uncertainty: Sequence[UncertaintySet]) -> str:
