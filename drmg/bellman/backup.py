@@ -36,6 +36,12 @@ def new_scratch(longest_row: int) -> Scratch:
     return Scratch(floats[0], floats[1], order, floats[2], floats[3], floats[4])
 
 
+def rule_out(q: FloatArray, legal: BoolArray) -> None:
+    """Give the illegal joint actions the Q that no deviation takes. q: (n, S, A); legal: (S, A), or `ALL_LEGAL`."""
+    if len(legal):
+        q[:, ~legal] = ILLEGAL
+
+
 def robust_q(model: Model, step: int, later: ArrayLike) -> FloatArray:
     """Every agent's robust Q at a step, from its values at the next, Eq. (16). later: (n, S) -> (n, S, A)."""
     later = np.require(checks.finite("the next values", later), requirements=["C", "W"])

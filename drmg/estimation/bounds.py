@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drmg.bellman.backup import ILLEGAL
+from drmg.bellman.backup import rule_out
 from drmg.estimation.estimate import Estimate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray
@@ -53,6 +53,5 @@ class CheckedBounds:
             q[:] = given
         except ValueError:
             raise ValueError(f"{name} has shape {given.shape}, not (n, S, A) = {q.shape}") from None
-        if spec.legal.unavailable:
-            q[:, ~spec.legal.at(step)] = ILLEGAL
+        rule_out(q, spec.legal.at(step))
         return q

@@ -71,6 +71,29 @@ class Estimate:
         """
         return np.where(self.visits(step) > 0, backup.robust_q(self.model, step, values), 0.0)
 
+    def variance(self, step: int, values: FloatArray) -> FloatArray:
+        """The variance of an outcome's worth in each estimated row, given the next values. `(n, S)` -> `(n, S, A)`."""
+        outcomes, owners = self.outcomes(step)
+        worths = self.model.rows.rewards[outcomes].T + self.following(step, values)
+        return self.mean(step, (worths - self.mean(step, worths).reshape(len(worths), -1)[:, owners]) ** 2)
+
+    def outcomes(self, step: int) -> tuple[slice, IntArray]:
+        """Where the outcomes seen at a step stand in `model.rows`, and the row of each among that step's."""
+        layer = self.counts.layout.rows_of(self.counts.layers[step])
+        outcomes = self.model.rows.outcomes_of(layer)
+        return outcomes, self.owners[outcomes] - layer.start
+
+    def following(self, step: int, values: FloatArray) -> FloatArray:
+        """The discounted value that follows each of a step's outcomes. `(n, S)` -> `(n, outcomes)`."""
+        rows, outcomes = self.model.rows, self.outcomes(step)[0]
+        return self.spec.discount * np.where(rows.ends[outcomes], 0.0, values[:, rows.next_state[outcomes]])
+
+    def mean(self, step: int, by_outcome: FloatArray) -> FloatArray:
+        """Each row's mean under its frequencies, or 0 without a visit. `(n, outcomes)` -> `(n, S, A)`."""
+        (outcomes, owners), visits = self.outcomes(step), self.visits(step)
+        sums = [np.bincount(owners, own, visits.size) for own in self.model.rows.probability[outcomes] * by_outcome]
+        return np.reshape(sums, (-1, *visits.shape))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Estimate, (self.counts, self.delta)  # the model holds addresses; the next `update` restores the rest
 

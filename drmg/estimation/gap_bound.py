@@ -60,7 +60,7 @@ def largest_gains(
             return np.moveaxis(table.reshape(-1, *spec.num_actions), 1 + agent, 1).reshape(len(table), own, -1)
 
         play, q = by_action(policy), by_action(np.where(np.isfinite(upper_q[agent]), upper_q[agent], 0.0))
-        kept, legal = by_action(saved[agent]).sum(axis=2), spec.legal[agent][step % len(spec.legal[agent])]
+        kept, legal = by_action(saved[agent]).sum(axis=2), spec.legal.own(agent, step)
         if concept == Equilibrium.CE:  # by recommendation and replacement
             totals = play @ q.swapaxes(1, 2) - kept[..., None] * np.eye(own)
         else:

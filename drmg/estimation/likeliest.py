@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drmg.bellman.backup import ILLEGAL, robust_q
+from drmg.bellman.backup import ILLEGAL, robust_q, rule_out
 from drmg.bellman.induction import backward
 from drmg.bellman.stage import equilibria
 from drmg.bellman.values import deviation_values, state_values
@@ -32,8 +32,7 @@ class LikeliestGame:
         overall = totals.sum(axis=1, keepdims=True) / max(counts.sum(), 1)
         q = np.where(played, q, np.where(counts > 0, totals / np.maximum(counts, 1), overall))
         q[estimate.confidence.evidence.worthless] = 0.0
-        if spec.legal.unavailable:
-            q[:, ~spec.legal.at(step)] = ILLEGAL
+        rule_out(q, spec.legal.at(step))
         return q
 
     def equilibrium(self) -> Policy:

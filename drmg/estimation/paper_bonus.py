@@ -8,7 +8,7 @@ import numpy as np
 from drmg.estimation.bounds import Later
 from drmg.estimation.estimate import Estimate
 from drmg.support import checks
-from drmg.support.arrays import FloatArray, IntArray
+from drmg.support.arrays import FloatArray
 from drmg.uncertainty import KL, TV
 
 
@@ -63,17 +63,9 @@ class PaperBonus:
 
     def tv_bonus(self, estimate: Estimate, step: int, later: Later) -> FloatArray:
         """Eq. (12), with its second term divided by the visits, as in the paper's proofs. `(n, S, A)`."""
-        spec, rows, visits = estimate.spec, estimate.model.rows, np.maximum(estimate.visits(step), 1)
-        outcomes, owners = _outcomes_of(estimate, step)
-
-        def mean(values: FloatArray) -> FloatArray:  # (n, outcomes) -> (n, S * A)
-            return np.array([np.bincount(owners, rows.probability[outcomes] * own, visits.size) for own in values])
-
-        upper, lower = spec.discount * ~rows.ends[outcomes] * np.array(later)[..., rows.next_state[outcomes]]
-        middle = rows.rewards[outcomes].T + (upper + lower) / 2
-        variance, width = (
-            mean(each).reshape(-1, *visits.shape) for each in ((middle - mean(middle)[:, owners]) ** 2, upper - lower)
-        )
+        spec, visits = estimate.spec, np.maximum(estimate.visits(step), 1)
+        variance = estimate.variance(step, (later.upper + later.lower) / 2)
+        width = estimate.mean(step, estimate.following(step, later.upper - later.lower))
         iota, (low, high) = self._iota(estimate), _reward_limits(estimate)
         second = self.scale * self.c2 * spec.horizon**2 * spec.num_states * iota / visits
         return (
@@ -84,7 +76,7 @@ class PaperBonus:
 
     def kl_bonus(self, estimate: Estimate, step: int) -> FloatArray:
         """Eq. (13), in which visits times the smallest frequency is the smallest count. It is infinite at radius 0."""
-        (outcomes, owners), (low, high) = _outcomes_of(estimate, step), _reward_limits(estimate)
+        (outcomes, owners), (low, high) = estimate.outcomes(step), _reward_limits(estimate)
         rarest = np.maximum(estimate.visits(step), 1)
         np.minimum.at(rarest.reshape(-1), owners, estimate.times[outcomes])
         factor = (
@@ -105,10 +97,3 @@ def _reward_limits(estimate: Estimate) -> tuple[FloatArray, FloatArray]:
     """Each agent's lowest and highest reward, widened to hold 0, `(n, 1, 1)`."""
     low, high = np.array(estimate.spec.reward_range).T[..., None, None]
     return np.minimum(low, 0), np.maximum(high, 0)
-
-
-def _outcomes_of(estimate: Estimate, step: int) -> tuple[slice, IntArray]:
-    """The outcomes seen at a step, and the row of each among that step's."""
-    own, start = estimate.counts.layout.rows_of(estimate.counts.layers[step]), estimate.model.rows.start
-    outcomes = slice(start[own.start], start[own.stop])
-    return outcomes, estimate.owners[outcomes] - own.start

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drmg.bellman.backup import ILLEGAL
+from drmg.bellman.backup import rule_out
 from drmg.bellman.induction import backward
 from drmg.bellman.values import state_values
 from drmg.equilibria.concepts import Equilibrium
@@ -13,6 +13,7 @@ from drmg.estimation.certified_bounds import check_certifiable
 from drmg.estimation.estimate import Estimate
 from drmg.estimation.likeliest import LikeliestGame
 from drmg.game import GameSpec, Policy
+from drmg.game.layout import state_in_layer
 from drmg.game.spec import check_spec
 from drmg.learners.exploration import Explorer
 from drmg.learners.model_based import ModelBased
@@ -138,16 +139,15 @@ class PosteriorDraw:
             pooled = self._around(likeliest, self._layers[0], later)
             drawn = np.where(estimate.visits(0) > estimate.visits(step), pooled, drawn)
         drawn[:, self._evidence.worthless] = 0.0
-        if spec.legal.unavailable:
-            drawn[0][:, ~spec.legal.at(step)] = ILLEGAL
+        rule_out(drawn[0], spec.legal.at(step))
         return drawn[0], drawn[1]
 
     def _draw_layer(self, step: int, random: np.random.Generator) -> _Played:
         estimate, spec = self._estimate, self._spec
         rows, by_state = estimate.model.rows, estimate.visits(step)
         layer = estimate.counts.layout.rows_of(estimate.counts.layers[step])
-        place, outcomes = np.flatnonzero(by_state), slice(rows.start[layer.start], rows.start[layer.stop])
-        visits, state = by_state.take(place), place // spec.num_joint_actions
+        place, outcomes = np.flatnonzero(by_state), rows.outcomes_of(layer)
+        visits, state = by_state.take(place), state_in_layer(place, spec.num_joint_actions)
         rarity = by_state.sum(axis=1)[state] / visits
         choices = spec.legal.at(step).sum(axis=1)[state] if spec.legal.unavailable else spec.num_joint_actions
         neglect = np.log(np.maximum(rarity / choices, 1.0))
@@ -203,4 +203,4 @@ class PosteriorDraw:
         spec = self._spec
         table = np.full((len(values), spec.num_states, spec.num_joint_actions), -np.inf)
         table.reshape(len(values), -1)[:, place] = values
-        return table.max(axis=2).take(place // spec.num_joint_actions, axis=1)
+        return table.max(axis=2).take(state_in_layer(place, spec.num_joint_actions), axis=1)

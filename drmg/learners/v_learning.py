@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from drmg.bellman.fictitious import contaminated_q
+from drmg.bellman.floor import lowest_values
 from drmg.estimation.assumptions import check_sets, concept_for, radii_of, value_range
 from drmg.estimation.counts import ENDED
 from drmg.game import GameSpec, Policy
@@ -117,8 +118,9 @@ class VLearning(BaseLearner):
         """Each agent's robust backup of an episode's T transitions, `(T, n)`."""
         self._ends_early |= bool(next_state[-1] == ENDED and step[-1] + 1 < self.spec.horizon)
         reached = np.where(next_state[:, None] == ENDED, 0.0, self.values[step + 1, next_state])
-        possible = self._possible[step + 1, :, None] if len(self._possible) else True
-        lowest = self.values[step + 1].min(axis=1, initial=0.0 if self._ends_early else np.inf, where=possible)
+        possible = self._possible[step + 1, None] if len(self._possible) else True
+        later = np.where(possible, self.values[step + 1].swapaxes(1, 2), np.inf).reshape(-1, self.spec.num_states)
+        lowest = lowest_values(np.ascontiguousarray(later), self._ends_early).reshape(reached.shape)
         return contaminated_q(rewards, reached, lowest, self._radii[step, state], self.spec.discount)
 
     def _next_play(

@@ -70,7 +70,7 @@ def rtz_vi_lcb(
         def optimistic_q(step: int, later: FloatArray) -> FloatArray:
             visits, cap = estimate.visits(step), ranges.cap[:, step, :, None]
             share = scale / np.maximum(visits, 1)
-            penalty = np.maximum(np.sqrt(share * _variance(estimate, step, later)), 2 * share * width)
+            penalty = np.maximum(np.sqrt(share * estimate.variance(step, later)), 2 * share * width)
             return np.where(visits > 0, np.minimum(estimate.robust_q(step, later) + penalty, cap), cap)
 
         first, second = _maximin(spec, optimistic_q)[1]
@@ -100,16 +100,6 @@ def _maximin(game: Game | GameSpec, q_of: Callable[[int, FloatArray], FloatArray
         return np.vstack([state_values(joint[agent, step], q[agent : agent + 1]) for agent in range(2)])
 
     return backward(one_step, game.horizon, (2, game.num_states)), [Policy.made_for(game, each) for each in joint]
-
-
-def _variance(estimate: Estimate, step: int, later: FloatArray) -> FloatArray:
-    """The variance of an outcome's worth in each estimated row. `(n, S)` -> `(n, S, A)`."""
-    spec, rows, here = estimate.spec, estimate.model.rows, estimate.counts.layout.rows_of(estimate.counts.layers[step])
-    own = slice(rows.start[here.start], rows.start[here.stop])
-    row, frequency, size = estimate.owners[own] - here.start, rows.probability[own], here.stop - here.start
-    worths = rows.rewards[own].T + spec.discount * np.where(rows.ends[own], 0.0, later[:, rows.next_state[own]])
-    centred = (worth - np.bincount(row, frequency * worth, size)[row] for worth in worths)
-    return np.reshape([np.bincount(row, frequency * each**2, size) for each in centred], (*later.shape, -1))
 
 
 def _subsample(spec: GameSpec, log: Log, delta: float, random: np.random.Generator) -> IntArray:

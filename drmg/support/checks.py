@@ -16,7 +16,7 @@ from drmg.support.arrays import BoolArray, FloatArray, IntArray
 SUM_TOLERANCE = 1e-6
 MAX_AGENTS = 20
 #: The largest dense table, in numbers (2 GB of float64).
-MAX_CELLS = 250_000_000
+MAX_NUMBERS = 250_000_000
 
 
 def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
@@ -108,9 +108,9 @@ def normaliser(totals: FloatArray) -> FloatArray:
 
 def table_size(what: str, *sizes: int) -> None:
     """Refuse a table that would not fit in memory, before anything allocates it."""
-    cells = math.prod(sizes)
-    if cells > MAX_CELLS:
-        raise ValueError(f"{what} is {' x '.join(map(str, sizes))} = {cells:,} numbers; the limit is {MAX_CELLS:,}")
+    numbers = math.prod(sizes)
+    if numbers > MAX_NUMBERS:
+        raise ValueError(f"{what} is {' x '.join(map(str, sizes))} = {numbers:,} numbers; the limit is {MAX_NUMBERS:,}")
 
 
 def indices(name: str, value: ArrayLike, stop: float = math.inf) -> IntArray:

@@ -72,7 +72,7 @@ class _Announcer(event.Listener):
     def on_start(self, _: Any) -> None:
         if not _Announcer.announced:
             _Announcer.announced = True
-            later = "later runs start at once" if cache_folder() else "set NUMBA_CACHE_DIR to keep the result"
+            later = "the result is kept for later runs" if cache_folder() else "set NUMBA_CACHE_DIR to keep the result"
             print(f"\rcompiling ({later}) ...", file=sys.stderr, flush=True)
 
     def on_end(self, _: Any) -> None:
