@@ -22,6 +22,10 @@ from drmg.uncertainty import UncertaintySet, as_sets
 from drmg.uncertainty.parsing import NOMINAL
 
 
+def _no_reader(observations: Any) -> int:
+    raise ValueError("this spec cannot read observations: make it with GameSpec.from_env, or give it a read_state")
+
+
 @dataclass(frozen=True, kw_only=True)
 class GameSpec:
     """A game's sizes and sets, and facts that its environment states. It holds no transition, reward or secret.
@@ -34,7 +38,7 @@ class GameSpec:
         num_actions: Each agent's number of actions.
         horizon: H, the most steps that an episode has; None in an endless game.
         num_states: S.
-        read_state: Maps the dict of observations to the state.
+        read_state: Maps the dict of observations to the state. A spec that only describes a log needs none.
         uncertainty: Each agent's set.
         reward_range: The lowest and highest reward of one step, for all or per agent. Kept as n pairs.
         return_range: The lowest and highest discounted sum of the rewards from any step and state to the end of an
@@ -57,7 +61,7 @@ class GameSpec:
     num_actions: tuple[int, ...]
     horizon: Horizon
     num_states: int
-    read_state: StateReader = field(repr=False)
+    read_state: StateReader = field(default=_no_reader, repr=False)
     uncertainty: tuple[UncertaintySet, ...] = NOMINAL  # type: ignore[assignment]
     reward_range: tuple[tuple[float, float], ...] = (-math.inf, math.inf)  # type: ignore[assignment]
     return_range: tuple[tuple[float, float], ...] = (-math.inf, math.inf)  # type: ignore[assignment]

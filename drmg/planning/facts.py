@@ -47,7 +47,7 @@ def facts_of(game: Game) -> dict[str, Any]:
 
 def untrue_fact(spec: GameSpec, game: Game) -> str:
     """The name of something that `spec` states and `game` does not bear out; empty if there is nothing."""
-    true = GameSpec(read_state=spec.read_state, **facts_of(game))
+    true = GameSpec(**facts_of(game))
     holds = {
         "uncertainty": spec.uncertainty == true.uncertainty,
         "reward_range": _within(true.reward_range, spec.reward_range, 0),

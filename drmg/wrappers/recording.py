@@ -109,8 +109,11 @@ def _create_or_join(path: Path, header: bytes, game: str) -> Path:
         if invitation.exists() and path.exists() and path.stat().st_size == len(header):
             return invitation
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as file:
-        file.write(header)
+    try:
+        with path.open("xb") as file:
+            file.write(header)
+    except FileExistsError:
+        raise FileExistsError(f"{path} exists, and a log holds one run only: record to a new file") from None
     invitations[0].touch()
     return invitations[0]
 

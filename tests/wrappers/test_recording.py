@@ -63,7 +63,7 @@ def test_what_would_void_a_log_is_refused(path):
     env.step(ACTIONS)
     with pytest.raises(ValueError, match="seed 0"):
         env.reset(seed=0)
-    with pytest.raises(FileExistsError):
+    with pytest.raises(FileExistsError, match="record to a new file"):
         Recorder(env.env, path)
     with pytest.raises(ValueError, match="nominal kernel"):
         Recorder(ShiftedKernel(env.env, seed=0), path.with_name("other.csv"))
@@ -88,17 +88,17 @@ def test_a_vector_env_of_joint_views_is_recorded(path, mode):
     policy = drmg.Policy.uniform(env.game)
     assert drmg.certify(env.game_spec, path, policy).gap >= drmg.evaluate(env.game, policy).gap
     assert list(path.parent.iterdir()) == [path]
-    with pytest.raises(FileExistsError):
+    with pytest.raises(FileExistsError, match="record to a new file"):
         make()
 
 
 def test_another_run_never_joins_the_file(path, monkeypatch):
     env = Recorder(drmg.make("drmg/FailState-v0"), path)
-    with pytest.raises(FileExistsError):
+    with pytest.raises(FileExistsError, match="record to a new file"):
         Recorder(drmg.make("drmg/FailState-v0", game_seed=7), path)
     with monkeypatch.context() as patch:
         patch.setattr("os.getpid", lambda: 0)
-        with pytest.raises(FileExistsError):
+        with pytest.raises(FileExistsError, match="record to a new file"):
             Recorder(env.env, path)
     env.reset(seed=0)
     env.step(ACTIONS)
