@@ -36,6 +36,7 @@ nav:
       - how-to/explain.md
       - how-to/own-learner.md
       - how-to/trainer.md
+      - how-to/recipes.md
       - how-to/certify.md
       - how-to/gambler.md
       - how-to/cluster.md
