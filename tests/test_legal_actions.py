@@ -140,3 +140,10 @@ def test_a_reward_of_minus_infinity_points_to_legal():
         drmg.Game.stationary([[[1.0], [1.0]]], [[[0, -np.inf]]], 2)
     with pytest.raises(ValueError, match="pass legal="):
         drmg.Game.from_outcomes(state=[0], actions=[0], probability=[1], next_state=[0], rewards=[-np.inf], horizon=1)
+
+
+@pytest.mark.parametrize("legal", [None, [[[True], [False]]]])
+def test_the_rows_of_a_terminal_state_may_hold_anything_too(legal):
+    transitions, rewards = [[[0.5, 0.5]], [[np.nan, np.nan]]], [[[1], [np.nan]]]
+    game = drmg.Game.stationary(transitions, rewards, 2, "tv:0.1", terminal=[1], legal=legal)
+    assert drmg.solve(game).start_values[0] == pytest.approx(1 + 0.4)

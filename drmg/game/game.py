@@ -94,6 +94,7 @@ class Game(Immutable):
         legal: Sequence[ArrayLike] | None = None,
         discount: float = 1.0,
     ) -> None:
+        terminal = inputs.rereadable(terminal)
         entries, layout, varying = inputs.dense_entries(transitions, rewards, None, legal, terminal)
         self._set(_rewarded_by_next_state=tuple(varying))
         self._build(entries, layout, layout.shape[0], uncertainty, initial, terminal, legal, discount)
@@ -115,6 +116,7 @@ class Game(Immutable):
 
         With `horizon=None` it is endless, and needs a discount below 1.
         """
+        terminal = inputs.rereadable(terminal)
         entries, layout, varying = inputs.dense_entries(transitions, rewards, step_axis(horizon), legal, terminal)
         game = cls.__new__(cls)
         game._set(_rewarded_by_next_state=tuple(varying))
@@ -162,6 +164,7 @@ class Game(Immutable):
             padded: Whether outcomes of probability 0 only fill the columns up. Otherwise a set is refused if it could
                 lower a value by moving mass to one, since a game does not keep them.
         """
+        terminal = inputs.rereadable(terminal)
         given = Outcomes(step, state, actions, probability, next_state, rewards, ends)  # type: ignore[arg-type]
         entries, layout = inputs.sparse_entries(given, horizon, num_states, num_actions)
         ended = inputs.terminal_mask(checks.states("terminal", terminal, layout.num_states), layout.num_states)

@@ -1,6 +1,6 @@
 """From the arrays that users give to a game's constructors, to checked entries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +38,9 @@ def check_size(horizon: Horizon, num_states: int, num_actions: Sequence[int]) ->
 def dense_entries(
     transitions: ArrayLike, rewards: ArrayLike, horizon: int | None, masks: Sequence[ArrayLike] | None, terminal: Any
 ) -> tuple[Entries, Layout, list[int]]:
-    """Read dense arrays, which have no step axis if `horizon` is given. Rows that are never legal may hold anything.
+    """Read dense arrays, which have no step axis if `horizon` is given.
 
-    Also returns the agents whose rewards vary with the next state.
+    Rows that are never played may hold anything. Also returns the agents whose rewards vary with the next state.
     """
     transitions, rewards = checks.floats("transitions", transitions), checks.floats("rewards", rewards)
     axes, lead = ("H, S, *A", 2) if horizon is None else ("S, *A", 1)
@@ -56,9 +56,9 @@ def dense_entries(
             f" not {rewards.shape}"
         )
     table = transitions.reshape(-1, layout.num_states)
-    if masks is not None:
-        ended = terminal_mask(checks.states("terminal", terminal, layout.num_states), layout.num_states)
-        legal = Legal.checked(masks, horizon or shape[0], layout.num_actions, ended).joint
+    ended = terminal_mask(checks.states("terminal", terminal, layout.num_states), layout.num_states)
+    if masks is not None or ended.any():
+        legal = Legal.checked(masks, horizon or shape[0], layout.num_actions, ended).joint & ~ended[:, None]
         used = np.broadcast_to(legal if layout.steps else legal.any(axis=0), (layout.shape[0], *legal.shape[1:]))
         table = np.where(used.reshape(-1, 1), table, 0.0)
         rewards = np.where(used.reshape(-1, 1), rewards.reshape(agents, len(table), -1), 0.0).reshape(rewards.shape)
@@ -115,6 +115,11 @@ def _column(name: str, array: np.ndarray, count: int) -> np.ndarray:
     if array.shape != (count,):
         raise ValueError(f"{name} must have shape ({count},), like probability, not {array.shape}")
     return array
+
+
+def rereadable(states: Sequence[int]) -> Sequence[int]:
+    """The states as given; but an iterator as a list, since it would be empty when read again."""
+    return list(states) if isinstance(states, Iterator) else states
 
 
 def terminal_mask(terminal: Sequence[int], num_states: int) -> BoolArray:

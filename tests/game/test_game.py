@@ -154,3 +154,14 @@ def test_only_a_stationary_game_takes_another_horizon(arrays):
     assert not long.with_horizon(1).ends_early
     with pytest.raises(ValueError, match="cannot be 6"):
         drmg.Game(*arrays).with_horizon(6)
+
+
+def test_terminal_states_may_come_from_an_iterator():
+    transitions, rewards, legal = np.array([[[0, 1]], [[0, 1]]]), np.ones((1, 2, 1)), [np.ones((2, 1), bool)]
+    columns = {"state": [0, 1], "actions": [0, 0], "probability": [1, 1], "next_state": [1, 1], "rewards": [1, 1]}
+    for game in (
+        drmg.Game.from_outcomes(**columns, horizon=3, terminal=iter([1])),
+        drmg.Game.stationary(transitions, rewards, 3, terminal=iter([1]), legal=legal),
+        drmg.Game([transitions] * 3, np.ones((1, 3, 2, 1)), terminal=iter([1])),
+    ):
+        assert drmg.solve(game).start_values[0] == 1  # and not 3, as if play went on
