@@ -90,3 +90,26 @@ def test_bounds_hold_when_the_copies_have_been_sampled_too(game, policy):
 def test_bad_lists_are_refused(game, states, message):
     with pytest.raises(ValueError, match=message):
         game.with_possible_states(states)
+
+
+@pytest.mark.parametrize("end", [None, "end"])
+def test_a_game_that_ends_at_once_is_not_started_again_by_the_adversary(end):
+    game = drmg.from_rules(lambda *_: [(1.0, end, -1)], "start", [["pay"]], 2, "tv:0.2", terminal=lambda s: s == "end")
+    assert drmg.solve(game).start_values[0] == pytest.approx(-1)  # with one table, it would pay again: -1.2
+
+
+def test_a_table_cannot_start_in_a_state_that_cannot_occur(game, tmp_path):
+    game.to_table(tmp_path / "game.csv")
+    assert drmg.read_table(tmp_path / "game.csv", initial="start").checksum() == game.checksum()
+    for initial in ("low", {"start": 0.5, "low": 0.5}, [0, 0, 1, 0]):
+        with pytest.raises(ValueError, match=r"state 'low'.*cannot occur at step 0"):
+            drmg.read_table(tmp_path / "game.csv", initial=initial)
+
+
+def test_a_given_kernel_keeps_to_the_possible_states(game, policy):
+    transitions = np.full((2, 4, 2, 4), 0.25)  # any row will do at the last step, or where play cannot be
+    with pytest.raises(ValueError, match="state start, which cannot occur at step 1"):
+        drmg.wrappers.ShiftedKernel(drmg.GameEnv(game), transitions)
+    transitions[0, 0] = 0, 0.5, 0.5, 0
+    kernel = drmg.wrappers.ShiftedKernel(drmg.GameEnv(game), transitions).kernel
+    assert drmg.evaluate(kernel, policy).start_values[0] == pytest.approx(0.5 * 4 + 0.5 * 2)

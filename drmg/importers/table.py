@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,6 +76,11 @@ def read_table(
     _check_fields(table)
     discount = _discount(table) if discount is None else checked_discount(discount, horizon=1)
     horizon = _horizon(table, horizon, discount)
+    if isinstance(terminal, tuple) and _names_a_state(table, terminal):
+        raise ValueError(
+            f"terminal={terminal} may be the state of that name, or a list of states: write [{terminal}] for the one,"
+            f" or {list(terminal)} for the other"
+        )
     ending = list(terminal) if isinstance(terminal, Iterable) and not isinstance(terminal, str) else [terminal]
     if isinstance(terminal, Iterable):
         num_states = len({*table.labels["state"], *table.labels["next_state"]})
@@ -82,6 +88,11 @@ def read_table(
     return _by_spelling(
         lambda spelling: _GameTable(table, horizon, ending, spelling).game(uncertainty, initial, discount), table
     )
+
+
+def _names_a_state(table: Table, given: tuple[Any, ...]) -> bool:
+    """Whether a tuple is spelled as a state's name, as are the states of a grid from `from_rules`."""
+    return any(str(given) in table.labels[column] for column in ("state", "next_state"))
 
 
 def _outcome_lines(path: "PathLike | DataFrame") -> Table:
@@ -203,11 +214,21 @@ class _GameTable:
             initial=self._initial(initial),
             terminal=np.flatnonzero(self.terminal).tolist(),
         )
-        choices = self.choices.values()
-        return game.with_possible_states(self._possible_states()).with_names(
+        game, choices = game.with_possible_states(self._possible_states()), self.choices.values()
+        if initial is not None:
+            self._check_start(game)
+        return game.with_names(
             states=self.states.names if self.states.is_named else None,
             actions=[own.names for own in choices] if any(own.is_named for own in choices) else None,
         )
+
+    def _check_start(self, game: Game) -> None:
+        """The lines of a state that cannot occur only fill the table up, so play must not start there."""
+        if game.possible_states and len(astray := np.setdiff1d(np.flatnonzero(game.initial), game.possible_states[0])):
+            raise ValueError(
+                f"initial can start in state {self.states.show(astray[0])}, but the column state_is_possible of"
+                f" {self.table.name} says that it cannot occur at step 0"
+            )
 
     def _possible_states(self) -> list[IntArray] | None:
         if "state_is_possible" not in self.table:
@@ -275,6 +296,13 @@ class _GameTable:
         if isinstance(initial, Mapping):
             starts = [self.states.find("initial state", label) for label in initial]
             return np.bincount(starts, checks.floats("initial", list(initial.values())), len(self.states))
+        if isinstance(initial, tuple) and _names_a_state(self.table, initial):
+            if len(initial) == len(self.states) and all(isinstance(each, Real) for each in initial):
+                raise ValueError(
+                    f"initial={initial} may be the state of that name, or a distribution: write {{{initial}: 1}} for"
+                    f" the one, or {list(initial)} for the other"
+                )
+            initial = str(initial)
         if initial is not None:
             return initial if np.ndim(initial) else self.states.find("initial state", initial)
         if "start_probability" not in self.table:

@@ -44,7 +44,7 @@ class Tabulation:
     def _tells_the_time(self) -> bool:
         """Whether each state occurs at one step only. With one table, the adversary could then set the clock."""
         found = self._search.found
-        return self.found[-1].step > 0 and all(
+        return self._search.steps != 1 and all(
             found[0, after].step == each.step + 1 for each in self.found for after in self._live(each.outcomes)
         )
 

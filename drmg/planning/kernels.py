@@ -12,7 +12,8 @@ from drmg.bellman.worst_row import END, floor_destination, read_out, worst_row
 from drmg.game import Game, Outcomes, Policy
 from drmg.game.game import check_game
 from drmg.game.layout import state_in_layer
-from drmg.game.names import check_same_numbering, names_of
+from drmg.game.names import check_same_numbering, label, names_of
+from drmg.game.possible import possible_mask
 from drmg.planning.evaluation import evaluate
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
@@ -184,7 +185,21 @@ def _from_transitions(game: Game, transitions: FloatArray, agent: int) -> Game:
             f"the kernel reaches state {destination[0]} where the game does not, and the game's rewards vary with the"
             " next state and are kept only within its support: give the kernel as a Game, with its rewards"
         )
+    _check_possible(game, new_row, destination)
     return _build(game, agent, stationary, probability, new_row, table[new_row, destination], destination)
+
+
+def _check_possible(game: Game, row: IntArray, destination: IntArray) -> None:
+    """Refuse moves to a state at a step at which it cannot occur, since its rows there only fill the table up."""
+    if game.possible_states is None:
+        return
+    possible, (step, state, _) = possible_mask(game.possible_states, game.num_states), game.layout.place(row)
+    if (astray := possible[step, state] & ~possible[step + 1, destination]).any():
+        at = astray.argmax()
+        raise ValueError(
+            f"at {game.layout.describe(row[at])}, the kernel leads to state {label(game.state_names, destination[at])},"
+            f" which cannot occur at step {step[at] + 1}: keep to game.possible_states, or give the kernel as a Game"
+        )
 
 
 def _build(

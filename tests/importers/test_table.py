@@ -196,3 +196,16 @@ def test_data_frames_and_savetxt_give_the_same_game(tmp_path):
         assert drmg.read_table(source).checksum() == game.checksum()
     with pytest.raises(ValueError, match="the data frame, line 0, column state: the field is empty"):
         drmg.read_table(frame.assign(state=np.nan))
+
+
+def test_a_tuple_that_names_a_state_is_not_taken_for_numbers(tmp_path):
+    path, ring = tmp_path / "ring.csv", ["(0, 1)", "(1, 0)", "(1, 0, 0, 0)", "(2, 1)"]
+    transitions = np.roll(np.eye(4), 1, axis=1)[:, None]
+    drmg.Game.stationary(transitions, np.ones((1, 4, 1)), 5).with_names(ring).to_table(path)
+    assert drmg.read_table(path, 5, terminal=[(2, 1)]).terminal == (3,)
+    assert drmg.read_table(path, 5, terminal=[2, 1]).terminal == (1, 2)
+    assert drmg.read_table(path, 5, initial=(2, 1)).initial.tolist() == [0, 0, 0, 1]
+    assert drmg.read_table(path, 5, initial={(1, 0, 0, 0): 1}).initial.tolist() == [0, 0, 1, 0]
+    for ambiguous in ({"terminal": (2, 1)}, {"initial": (1, 0, 0, 0)}):
+        with pytest.raises(ValueError, match="may be the state of that name"):
+            drmg.read_table(path, 5, **ambiguous)
