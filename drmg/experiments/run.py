@@ -35,7 +35,7 @@ class Run(Immutable):
     The run of a generative or offline method in a study has no episodes.
 
     Attributes:
-        agents: The agents' names.
+        agents: What the env calls the agents.
         equilibrium: What was scored by.
         gaps: `(K,)`, the exact gap of each episode's policy from its own start state; NaN where `score_every` left
             it unscored. None without a game.
@@ -54,6 +54,7 @@ class Run(Immutable):
         lengths: `(K,)`, each episode's number of steps. None if drmg 0.1.0 played any, since it did not count them.
         transitions: How many it learned from in all; None likewise.
         own_gap: For a method whose paper defines another gap, that one.
+        agent_names: The agents' names in the scored game, if they have any. The figure shows them.
     """
 
     agents: tuple[Any, ...]
@@ -73,6 +74,7 @@ class Run(Immutable):
     lengths: IntArray | None = field(default=None, repr=False)
     transitions: int | None = None
     own_gap: float | None = None
+    agent_names: tuple[str, ...] | None = None
 
     @cached_property
     def regret_is_estimate(self) -> bool:
@@ -153,6 +155,7 @@ class Run(Immutable):
             "policy_gap": self.gap,
             "missing_facts": self.missing_facts,
             **{name: getattr(self, name) for name in _NOTES},
+            **({"agent_names": self.agent_names} if self.agent_names else {}),
             "files": checksums(folder, [LENGTHS] * differ),
         }
         write_sealed(folder / RESULT, result)
@@ -179,6 +182,7 @@ class Run(Immutable):
             gap=result["policy_gap"],
             missing_facts=tuple(result["missing_facts"]),
             lengths=lengths,
+            agent_names=tuple(result.get("agent_names", ())) or None,
             **{name: result[name] for name in _NOTES if name in result},
         )
 
@@ -188,14 +192,17 @@ class Run(Immutable):
         transitions = np.full(len(episode), np.nan) if self.lengths is None else np.cumsum(self.lengths)
         curves = {"episode": episode, "transitions": transitions, "gap": gaps, "regret": regret}
         curves |= {"certificate": self.certificates, "returns": self.returns.mean(axis=1)}
-        return curves | {f"returns_{agent}": own for agent, own in zip(self.agents, self.returns.T, strict=True)}
+        for agents in (self.agents, self.agent_names or self.agents):
+            curves |= {f"returns_{agent}": own for agent, own in zip(agents, self.returns.T, strict=True)}
+        return curves
 
     def plot(self, path: PathLike | None = None, title: str | None = None, *, width: float | None = None) -> "Figure":
         """The regret, gap, certificate and returns against the episode, `width` inches wide, and written to `path`."""
         if not len(self.returns):
             raise ValueError("a generative or offline method plays no episodes to draw: plot its sweep")
         curves, estimated = self.curves(), self.regret_is_estimate
-        bands = {y: thinned(curves, "episode", y) for y in learning_results(self.agents, self.returns)}
+        shown = learning_results(self.agent_names or self.agents, self.returns)
+        bands = {y: thinned(curves, "episode", y) for y in shown}
         charts = [Chart({"": band}, "episode", y, estimated=estimated) for y, band in bands.items()]
         return figures.saved(draw([each for each in charts if each.has_points], title=title, width=width), path)
 

@@ -20,6 +20,7 @@ from drmg.support.source import source_checksum
 
 #: The checksum of each file that cannot be imported afresh, as this process first saw it.
 _FIRST_SEEN: dict[Path, str] = {}
+_MAKE_IT_LATER = "make it in the constructor, or put the class in a file and name it as module:Class"
 
 
 class Found(NamedTuple):
@@ -75,7 +76,7 @@ class OwnCode:
     def __init__(self, source: str | type, folder: Path = Path()) -> None:
         self._kind: Any
         if isinstance(source, type):
-            traced = _fingerprint(source)
+            traced = fingerprint(source, "learner", _MAKE_IT_LATER)
             self._kind, self.name, self.checksum = source, source.__name__, traced.checksum
             self._local = traced.modules - {"__main__"}
             files = files_behind({*traced.imports, source.__module__} - traced.modules, source.__module__.split(".")[0])
@@ -112,13 +113,14 @@ class OwnCode:
         return vars(self) | {"_packed": self.pack(), "_kind": None}
 
 
-def _fingerprint(kind: type) -> Fingerprint:
+def fingerprint(kind: type, what: str, advice: str) -> Fingerprint:
+    """That of a user's class. `what` it is and the `advice` are for the message if there can be none."""
     try:
         return Fingerprint(kind)
     except (pickle.PicklingError, TypeError, ValueError, RecursionError) as error:
         raise ValueError(
-            f"learner {kind.__name__} uses a global or a class attribute whose changes drmg cannot notice ({error}):"
-            " make it in the constructor, or put the class in a file and name it as module:Class"
+            f"{what} {kind.__name__} uses a global or a class attribute whose changes drmg cannot notice ({error}):"
+            f" {advice}"
         ) from error
 
 

@@ -20,4 +20,4 @@ def best_certified(
 ) -> Answer:
     """`drmg.best_certified` as an offline method. It draws nothing, so `seed` has no effect."""
     best = certificates.best_certified(spec, log, equilibrium, delta, candidates=candidates, episodic=episodic)
-    return Answer(best.policy, best.gap)
+    return Answer(best.policy, best.gap, vacuous=best.vacuous)

@@ -42,9 +42,7 @@ class Lines:
         game_at, lines = lru_cache(1)(self._game), []
         for run in runs:
             fields = _identity(run) | {name: getattr(run, name) for name in COLUMNS}
-            fields["transitions"] = math.nan if run.transitions is None else run.transitions
-            if run.status == "done" and run.transitions is None:
-                fields["transitions"] = _counted(run.episodes_played, game_at(game_key(run.settings)))
+            fields["transitions"] = _transitions(run, game_at)
             scored = exact and run.status == "done"
             scores, agents = self._scored(run, game_key(run.settings), game_at) if scored else ({}, ())
             lines.append(Line(run, fields | scores | _settings(run), agents))
@@ -57,6 +55,7 @@ class Lines:
             for label, settings in self._scored_on.get(run.game, {}).items():
                 scores, agents = self._scored(run, game_key(flatten({"game": settings})), game_at)
                 fields = _identity(run) | {SCORED_ON: label} | scores | _settings(run)
+                fields["transitions"] = _transitions(run, game_at)
                 lines.append(Line(run, fields | _shown(flatten({SCORED_ON: settings})), agents))
         return lines
 
@@ -86,9 +85,13 @@ def _shown(settings: Record) -> Record:
     return {key: value for key, value in settings.items() if not key.endswith("checksum")}
 
 
-def _counted(episodes: int, game: Game) -> float:
-    """The transitions of a run of drmg 0.1.0, which did not count them."""
-    return math.nan if game.ends_early else episodes * game.num_steps
+def _transitions(run: Result, game_at: Any) -> float:
+    """How many the run used. drmg 0.1.0 did not count them."""
+    if run.transitions is not None:
+        return run.transitions
+    if run.status != "done" or (game := game_at(game_key(run.settings))).ends_early:
+        return math.nan
+    return run.episodes_played * game.num_steps
 
 
 def _scores(game: Game, policy: Policy, equilibrium: str) -> Record:

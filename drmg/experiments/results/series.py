@@ -44,10 +44,11 @@ def is_curve(x: str, y: str) -> bool:
 def by_unit(lines: Sequence[Line], values: Any) -> dict[Any, Any]:
     """The independent samples among the lines' `values`: each seed's, or each `game_seed`'s mean over its seeds.
 
-    Runs on one game share its luck, so counting them all would make an interval too narrow.
+    Runs on one game share its luck, so counting them all would make an interval too narrow. Where every `game_seed`
+    gives the same game, their means would agree and leave no interval at all, so the seeds count.
     """
     runs = {(line.fields.get(GAME_SEED), line.fields["seed"]): each for line, each in zip(lines, values, strict=True)}
-    several_games, units = len({game for game, _ in runs}) > 1, defaultdict(list)
+    several_games, units = len({line.result.settings["game.checksum"] for line in lines}) > 1, defaultdict(list)
     for (game, seed), value in runs.items():
         units[("game", game) if several_games else ("seed", seed)].append(value)
     return {unit: np.mean(own, axis=0) for unit, own in units.items()}
@@ -70,7 +71,10 @@ class _Scale(NamedTuple):
 def charts(lines: Sequence[Line], x: str, ys: Sequence[str], by: str) -> list[Chart]:
     """The results `ys` of finished runs against `x`, with a series for each value of `by`. None is empty."""
     check_columns(lines, x, ys, by)
-    curves = {is_curve(x, y) for y in ys}
+    elsewhere = SCORED_ON in lines[0].fields  # a run's curves are those of its own game
+    if x == "episode" and elsewhere:
+        raise ValueError('only the returned policy is scored on other games: use x="episodes", not "episode"')
+    curves = {is_curve(x, y) and not elsewhere for y in ys}
     if x == "episode" and False in curves:
         raise ValueError(f'{", ".join(ys)} must all change within a run to go against "episode": use x="episodes"')
 
@@ -97,7 +101,8 @@ def charts(lines: Sequence[Line], x: str, ys: Sequence[str], by: str) -> list[Ch
         scale = _Scale({}) if x in ("episode", "transitions") else _scale(x, [value(line, x) for line in own])
         bands: dict[str, dict[str, Band]] = {y: {} for y in ys}
         for name, series in grouped(own, series_name).items():
-            followed = _curves(series, x, [y for y in ys if is_curve(x, y)]) if plays(series[0]) else {}
+            has_curves = plays(series[0]) and not elsewhere
+            followed = _curves(series, x, [y for y in ys if is_curve(x, y)]) if has_curves else {}
             for y in ys:
                 points = _by_budget(series, x) if x in ("episode", "transitions") else _at(series, x, scale, value)
                 bands[y][name] = followed[y] if y in followed else _points(points, y)

@@ -92,6 +92,7 @@ def tabular_of(charts: Sequence[Chart]) -> str:
 
     head = list(dict.fromkeys(at for each in charts for band in each.bands.values() for at in columns(each, band.x)))
     head = head if any(each.categories for each in charts) else sorted(head)
+    xlabels = {each.xlabel for each in charts}  # they name the kind of set, which may differ
     sections = []
     for chart in charts:
         rows = []
@@ -99,7 +100,9 @@ def tabular_of(charts: Sequence[Chart]) -> str:
             known = dict(zip(columns(chart, band.x), band.samples.T, strict=True))
             rows += [[name, *(in_tex(known.get(at, ())) for at in head)]] if len(band.known().x) else []
         result = label_of(chart.y) + " (estimate)" * (chart.estimated and chart.y == "regret")
-        sections.append((": ".join(filter(None, [result, chart.title])), rows))
+        against = f" ({chart.xlabel})" if chart.xlabel and len(xlabels) > 1 else ""
+        sections.append((": ".join(filter(None, [result, chart.title])) + against, rows))
     digits = ",.0f" if charts[0].x in ("transitions", *BUDGETS) else ",.10g"  # a mean of transitions is seldom whole
     names = [each if isinstance(each, str) else format(each, digits) for each in head]
-    return tabular([charts[0].xlabel or label_of(charts[0].x), *names], sections)
+    shared = charts[0].xlabel if len(xlabels) == 1 else ""
+    return tabular([shared or label_of(charts[0].x), *names], sections)

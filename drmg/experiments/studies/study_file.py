@@ -1,5 +1,6 @@
 """Reads a study, and spreads its grids into runs."""
 
+import inspect
 import itertools
 import math
 import os
@@ -7,17 +8,18 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from drmg.envs import GameEnv
 from drmg.experiments.studies.labels import Name, checked_label, told_apart
-from drmg.experiments.training.choices import GameChoice, LearnerChoice, planned_settings
+from drmg.experiments.training.choices import GameChoice, LearnerChoice, game_digests, planned_settings
 from drmg.experiments.training.job import Job
 from drmg.experiments.training.settings import OPTIONAL, digest
-from drmg.game import Policy
+from drmg.game import Game, Policy
 from drmg.game.policy import matched_policy
 from drmg.learners.own import OwnCode, describe
 from drmg.planning import evaluate
@@ -173,27 +175,42 @@ def _combinations(table: Record) -> Iterator[Record]:
 
 
 def _games(tables: dict[str, Record], folder: Path) -> list[_Game]:
-    games, names = [], []
+    games, names, other_names = [], [], []
     for place, table in tables.items():
         listed = [name for name in ("secret", "initial") if len(table.get(name, ())) > 1]
         for options in _combinations({key: table[key] for key in table if key not in _OF_A_GAME}):
             with _at(place, hint=dict.fromkeys(listed, _NESTING)):
                 game, name = _open_game(options, tuple(table), folder)
-                others = _other_games(game, options, table.get("scored_on", ()), folder)
+                others, theirs = _other_games(game, options, table.get("scored_on", ()), folder)
             games.append((game, table.get("equilibrium"), others))
             names.append(name)
-    return [_Game(label, *rest) for label, rest in zip(told_apart(names), games, strict=True)]
+            other_names.append(theirs)
+    labelled = zip(told_apart([names])[0], games, told_apart(other_names), strict=True)
+    return [
+        _Game(label, game, concepts, dict(zip(labels, others, strict=True)))
+        for label, (game, concepts, others), labels in labelled
+    ]
 
 
 def _open_game(options: Record, stated: tuple[str, ...], folder: Path) -> tuple[GameChoice, Name]:
     game = GameChoice.open(options["id"], {key: options[key] for key in options if key not in ("id", "label")}, folder)
     id = game.settings["id"]
     label = checked_label(options.get("label"), id.removeprefix("drmg/"))
-    return game, Name(label, {"id": id} | game.settings["options"], stated, game.key)
+    return game, Name(label, {"id": id} | game.settings["options"], stated, game.key, (id, _unsaid(options["id"])))
 
 
-def _other_games(game: GameChoice, options: Record, tables: Sequence[Any], folder: Path) -> dict[str, GameChoice]:
-    """The games of `scored_on`, by label. A table changes the game's own options, unless it has an id of its own."""
+def _unsaid(source: Any) -> str:
+    """What tells a game's source from others of the same name."""
+    if isinstance(source, Game | GameEnv):
+        return digest(game_digests(source.game if isinstance(source, GameEnv) else source))
+    # A partial shows its function's address and its arguments, so two equal ones agree.
+    return repr(source) if isinstance(source, str | partial) or inspect.ismethod(source) else str(id(source))
+
+
+def _other_games(
+    game: GameChoice, options: Record, tables: Sequence[Any], folder: Path
+) -> tuple[list[GameChoice], list[Name]]:
+    """The games of `scored_on`. A table changes the game's own options, unless it has an id of its own."""
     others, names = [], []
     with _at("scored_on"):
         for table in tables:
@@ -206,8 +223,8 @@ def _other_games(game: GameChoice, options: Record, tables: Sequence[Any], folde
                 other, name = _open_game(changes if "id" in changes else options | changes, tuple(table), folder)
                 matched_policy(Policy.uniform(game.game), other.game)
                 others.append(other)
-                names.append(name)
-        return dict(zip(told_apart(names), others, strict=True))
+                names.append(name if "id" in changes else name._replace(source=("", "")))
+    return others, names
 
 
 def _learners(tables: dict[str, Record], shared: Record, folder: Path) -> list[_Learner]:
@@ -219,14 +236,16 @@ def _learners(tables: dict[str, Record], shared: Record, folder: Path) -> list[_
                 stated = {key: options.pop(key) for key in _OF_A_RUN if key in options}
                 learner = LearnerChoice.open(source, options, folder, find)
                 name = learner.settings["name"]
+                unsaid = [learner.settings.get(key) for key in ("checksum", "imports_checksum")]
+                made_from = f"{name} {learner.settings['options'].get('behaviour')}", digest(unsaid)
                 for run in _runs(learner, stated, shared):
                     shown = run | planned_settings(run["plans_with"])
                     content = digest([learner.settings, shown])
                     shown.pop("plans_with_checksum", None)
                     settings = {"name": name} | shown | learner.settings["options"]
-                    names.append(Name(checked_label(label, name), settings, tuple(shared | table), content))
+                    names.append(Name(checked_label(label, name), settings, tuple(shared | table), content, made_from))
                     learners.append((learner, table.get("equilibrium"), run, place))
-    return [_Learner(label, *rest) for label, rest in zip(told_apart(names), learners, strict=True)]
+    return [_Learner(label, *rest) for label, rest in zip(told_apart([names])[0], learners, strict=True)]
 
 
 def _runs(learner: LearnerChoice, stated: Record, shared: Record) -> Iterator[Record]:

@@ -49,7 +49,7 @@ class GameChoice:
 
 def game_digests(game: Game) -> tuple[str, str]:
     """Checksums of all that a game's values depend on, and of its names."""
-    content = [game.checksum(), [each.to_record() for each in game.uncertainty]]
+    content = [game.checksum(), game.uncertainty]
     names = [game.state_names, game.action_names]
     # What a game lacks is left out, so that stored runs keep their keys.
     return digest([*content, *filter(None, [game.possible_states])]), digest(

@@ -69,9 +69,9 @@ class Job:
             score_every=checks.integer("score_every", self.score_every, 1),
         )
 
-    @property
+    @cached_property
     def settings(self) -> Record:
-        """The run's identity. Runs with equal settings have equal results."""
+        """The run's identity. Runs with equal settings have equal results. It travels with the job."""
         own = {name: getattr(self, name) for name in ("equilibrium", "episodes", "seed", *OPTIONAL)}
         own |= planned_settings(self.plans_with)
         code = dict(zip(_CODE, self.code, strict=True))
@@ -130,8 +130,10 @@ class Job:
             gap=evaluate(game, answer.policy, self.equilibrium, progress=False).gap,
             withheld=withheld,
             recommended=True,
+            vacuous="" if withheld else answer.vacuous,
             transitions=int(transitions),
             own_gap=None if answer.own_gap is None else float(answer.own_gap(game)),
+            agent_names=game.agent_names,
         )
 
     def start(self) -> tuple[Learner, GameEnv]:

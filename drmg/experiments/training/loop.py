@@ -200,4 +200,5 @@ class Trainer:
             until=self.selection.until,
             lengths=lengths if lengths.all() else None,
             transitions=int(lengths.sum()) if lengths.all() else None,
+            agent_names=None if game is None else game.agent_names,
         )

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from drmg.learners.own import fingerprint
 from drmg.support.storage import Record
 from drmg.uncertainty import UncertaintySet
 
 #: The settings that a run may leave out.
 OPTIONAL = {"until": None, "score_every": 1, "plans_with": None}
+_KEEP_PLAIN = "make it within worst_case"
 
 
 def game_key(settings: Record) -> str:
@@ -51,7 +53,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, UncertaintySet):
-        return value.to_record()
+        ours = type(value).__module__.startswith("drmg.")  # the checksum of drmg covers those
+        return value.to_record() | ({} if ours else {"code": fingerprint(type(value), "set", _KEEP_PLAIN).checksum})
     raise ValueError(f"a setting must be a number, a text, a truth value or a list of them, not {value!r}")
 
 
