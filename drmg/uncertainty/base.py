@@ -131,8 +131,13 @@ class UncertaintySet(Immutable):
 
     def to_record(self) -> dict[str, Any]:
         """The set as a flat dict of texts, numbers and float arrays, from which `from_record` rebuilds it."""
-        if KINDS.get(self._spelling()) is not type(self):
-            raise ValueError(f"a {type(self).__name__} cannot be stored: its class needs a `name` of its own")
+        if "name" not in vars(kind := type(self)):
+            raise ValueError(f"a {kind.__name__} cannot be stored: its class needs a `name` of its own")
+        if KINDS.get(self._spelling()) is not kind:
+            raise ValueError(
+                f"this {kind.__name__} cannot be stored, since its class has been defined again: make the set anew. A"
+                " study imports a module:function for each of its games, so give the study the function itself"
+            )
         return {"name": self._spelling(), **{key: getattr(self, key) for key in ("radius", *self.stored)}}
 
     @staticmethod

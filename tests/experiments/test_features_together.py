@@ -98,6 +98,10 @@ def test_an_edit_of_a_users_set_makes_new_runs(tmp_path):
 
     try:
         runs = [run_with(factor) for factor in (1, 2, 1)]
+        stale = KINDS["leak"](0.2)
+        run_with(2)
+        with pytest.raises(ValueError, match="defined again"):  # a file would open as the newer class
+            stale.to_record()
     finally:
         KINDS.pop("leak")
     assert [run.policy_gap for run in runs] == pytest.approx([0.4, 0.3, 0.4])
