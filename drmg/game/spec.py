@@ -61,7 +61,7 @@ class GameSpec:
     num_actions: tuple[int, ...]
     horizon: Horizon
     num_states: int
-    read_state: StateReader = field(default=_no_reader, repr=False)
+    read_state: StateReader = field(default_factory=lambda: _no_reader, repr=False)
     uncertainty: tuple[UncertaintySet, ...] = NOMINAL  # type: ignore[assignment]
     reward_range: tuple[tuple[float, float], ...] = (-math.inf, math.inf)  # type: ignore[assignment]
     return_range: tuple[tuple[float, float], ...] = (-math.inf, math.inf)  # type: ignore[assignment]
