@@ -5,7 +5,9 @@ from typing import Any
 import gymnasium
 from pettingzoo import ParallelEnv
 
+from drmg.envs.views import View
 from drmg.game.foreign import ONLY_AGENT
+from drmg.game.observations import FirstObservations
 
 
 class SingleAgent(ParallelEnv[str, Any, Any]):
@@ -26,7 +28,11 @@ class SingleAgent(ParallelEnv[str, Any, Any]):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observation, info = self.env.reset(seed=seed, options=options)
         self.agents = [ONLY_AGENT]
-        return {ONLY_AGENT: observation}, {ONLY_AGENT: info}
+        observations, bare = {ONLY_AGENT: observation}, self.env.unwrapped
+        if isinstance(bare, View) and bare.draws is not None:
+            observations = FirstObservations(observations)
+            observations.draws = bare.draws
+        return observations, {ONLY_AGENT: info}
 
     def step(self, actions: dict[str, Any]) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(actions[ONLY_AGENT])

@@ -1,5 +1,6 @@
 """A game as a Gymnasium environment: for one controller of all agents, for one seat, or with a tuple for each agent."""
 
+import hashlib
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +27,10 @@ class View(gymnasium.Env[Any, Any]):
         encoding: Its observations, which are the view's.
         discount: The game's discount, for trainers.
         controlled: The numbers of the agents whom the actions are for.
+        draws: Once it is seeded, which draws the latest episode uses, as in `FirstObservations`.
     """
+
+    draws: tuple[int, int] | None = None
 
     def __init__(self, game: Game | GameEnv, **env_options: Any) -> None:
         if not isinstance(game, Game | GameEnv):
@@ -47,10 +51,12 @@ class View(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Without a seed the stream of episodes continues. `options` are ignored."""
+        if seed is None:
+            self.parallel_env.np_random = self.np_random
+        observations, infos = self.parallel_env.reset(seed)
         if seed is not None:
-            self._np_random, self._np_random_seed = generator(seed, Stream.ENV), seed
-        self.parallel_env.np_random = self.np_random
-        observations, infos = self.parallel_env.reset()
+            self._np_random, self._np_random_seed = self.parallel_env.np_random, seed
+        self.draws = getattr(observations, "draws", None)
         return observations[ONLY_AGENT], self._info(infos, np.zeros(len(infos)))
 
     def action_masks(self) -> BoolArray:
@@ -216,6 +222,14 @@ class SeatView(View):
             state_names=whole.state_names,
             action_names=whole.action_names and whole.action_names[own],
         )
+
+    def checksum(self) -> str:
+        """Tells apart the games that seats face: another whole game, seat or play of the others gives another."""
+        whole = self.parallel_env.game
+        if whole.num_agents == 1:
+            return whole.checksum()
+        others = self.others_thresholds.round(12)  # summing out the seat's part leaves rounding errors
+        return hashlib.sha256(f"{whole.checksum()} {self.seat}".encode() + others.tobytes()).hexdigest()
 
     def joint_policy(self, own: Policy) -> Policy:
         """The policy of the whole game in which the seat plays `own`, `(H, S, A_i)`, and the others as they do here."""

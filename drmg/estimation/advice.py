@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from drmg.estimation.counts import ENDED, Counts
+from drmg.game.possible import possible_mask
 from drmg.uncertainty import ChiSquare
 
 _STATES_NAMED = 3
@@ -16,6 +17,8 @@ def missing_facts(counts: Counts) -> tuple[str, ...]:
     visited: Any = counts.visits.reshape(-1, spec.num_states, spec.num_joint_actions).any(axis=2)
     visited[:, list(spec.terminal_states)] = True
     # The first step's values never enter a floor, and every later step's do.
+    if spec.possible_states:
+        visited[1:] |= ~possible_mask(spec.possible_states, spec.num_states)[1:-1]
     all_reached = spec.horizon == 1 or bool((visited[:1] if spec.stationary else visited[1:]).all())
     before_last = counts.seen.row < counts.layout.row(counts.layers[-1], 0, 0)
     ends_early = spec.ends_early or (before_last & (counts.seen.next_state == ENDED)).any()

@@ -10,9 +10,14 @@ from gymnasium import spaces
 
 from drmg.game.names import agent_names
 from drmg.game.observations import DiscreteTuple, UserFunction, discrete_ranges, encoding_of
+from drmg.support import checks
 
 #: The name of the one agent of a Gymnasium env.
 ONLY_AGENT = agent_names(1)[0]
+#: The fields of a spec that hold however the states are told apart and numbered.
+_WHATEVER_THE_STATES = frozenset(
+    ("agents", "num_actions", "action_names", "horizon", "discount", "uncertainty", "reward_range", "ends_early")
+)
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -45,7 +50,7 @@ def spec_fields(env: Any, state_fn: Callable[[Any], int] | None, facts: dict[str
     if stated is not None:
         if (stated.agents, stated.num_actions) != (fields["agents"], fields["num_actions"]):
             raise ValueError(f"a wrapper changes the agents or actions of {env}, so its game_spec no longer holds")
-        fields = dict(vars(stated))
+        fields = _still_true(stated, facts)
     elif "horizon" not in facts:
         raise ValueError(f"{env} does not state its horizon: pass horizon=, the most steps that an episode has")
 
@@ -60,6 +65,22 @@ def spec_fields(env: Any, state_fn: Callable[[Any], int] | None, facts: dict[str
     elif hasattr(env.unwrapped, "encoding"):
         encoding_of(env)
     return fields | facts
+
+
+def _still_true(stated: Any, facts: dict[str, Any]) -> dict[str, Any]:
+    """The fields of an env's own spec, without those that the user's horizon or number of states may make false."""
+    fields, horizon = dict(vars(stated)), facts.get("horizon", stated.horizon)
+    if stated.horizon is not None and horizon != stated.horizon:
+        if horizon is None or checks.integer("horizon", horizon, 1) > stated.horizon:
+            raise ValueError(
+                f"horizon={horizon!r} is longer than the env's episodes of {stated.horizon} steps: make the env from a"
+                " game of that horizon"
+            )
+        if stated.ends_early and not stated.stationary:  # perhaps only at the steps that are cut off
+            fields["ends_early"] = None
+    if facts.get("num_states", stated.num_states) != stated.num_states:
+        fields = {name: value for name, value in fields.items() if name in _WHATEVER_THE_STATES}
+    return fields
 
 
 def spaces_by_agent(env: Any) -> tuple[dict[Any, spaces.Space[Any]], dict[Any, spaces.Space[Any]]]:

@@ -168,11 +168,12 @@ def discrete_ranges(space: spaces.Space[Any]) -> tuple[tuple[int, int], ...] | N
 
 
 def first_observation_space(env: Any) -> spaces.Space[Any]:
-    """The observation space of a Gymnasium env, or that of a PettingZoo env's first agent."""
+    """The observation space of a Gymnasium env, or that of the first agent of a PettingZoo env or a tuple view."""
     if isinstance(env, gymnasium.vector.VectorEnv):
         return env.single_observation_space
     if isinstance(env, gymnasium.Env):
-        return env.observation_space
+        space = env.observation_space
+        return space[0] if isinstance(space, spaces.Tuple) and hasattr(env.unwrapped, "n_agents") else space
     return env.observation_space(env.possible_agents[0])
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drmg.game.policy import Policy, matched_policy
-from drmg.game.real_play import Actor, Move, episodes, game_played_in
+from drmg.game.real_play import Actor, Move, episodes, game_played_in, reseeded_afterwards
 from drmg.support import checks
 from drmg.support.arrays import FloatArray, IntArray
 from drmg.support.progress import progress_bar
@@ -44,8 +44,9 @@ def check_play(
     1e-9. A small difference may take more `steps` to show, and one in states that play never reaches cannot.
 
     Args:
-        env: One of our envs, parallel or Gymnasium, under any wrappers; it is reset and played. Or an imported game,
-            which shows `act` the observations of the env that it came from.
+        env: One of our envs, parallel or Gymnasium, under any wrappers; it is reset and played, and left with a
+            new seed that is drawn from its earlier stream. Or an imported game, which shows `act` the observations of
+            the env that it came from.
         policy: The table.
         act: Maps the observations of one step to the actions, both as the env has them. It may keep a hidden state,
             and may be random. In a turn-based import, the dicts hold the mover only.
@@ -71,11 +72,13 @@ def check_play(
 
     moves: list[Move] = []
     played = _moves(episodes(env, Actor(act, checks.flag("masks", masks)), checks.integer("seed", seed)), reset)
-    for move in progress_bar("checking play", True, itertools.islice(played, steps), total=steps, delay=1, leave=False):
-        if joint[move.step % len(joint), move.state, *move.actions] == 0:
-            kind = "the table never plays" if move.rewards else "are illegal; masks=True tells act which are legal"
-            raise refusal(move, f"it played the actions {list(move.actions)}, which {kind}")
-        moves.append(move)
+    played = itertools.islice(played, steps)
+    with reseeded_afterwards(env):
+        for move in progress_bar("checking play", True, played, total=steps, delay=1, leave=False):
+            if joint[move.step % len(joint), move.state, *move.actions] == 0:
+                kind = "the table never plays" if move.rewards else "are illegal; masks=True tells act which are legal"
+                raise refusal(move, f"it played the actions {list(move.actions)}, which {kind}")
+            moves.append(move)
     if found := _strongest_difference(moves, joint):
         raise refusal(*found)
     return steps

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import index
 from typing import Any, NamedTuple
 
@@ -64,6 +65,19 @@ def game_played_in(env: Any) -> Game | GameSpec:
     return attribute(env, "game_spec")
 
 
+@contextmanager
+def reseeded_afterwards(env: Any) -> Iterator[None]:
+    """Leave an env with a new seed from its own stream. Otherwise play after each check would repeat the same draws."""
+    if isinstance(env, Game):
+        yield
+        return
+    seed = int(env.unwrapped.np_random.integers(2**63))
+    try:
+        yield
+    finally:
+        env.reset(seed=seed)
+
+
 def episodes(env: Any, actor: Actor, seed: int) -> Iterator[Iterator[Move]]:
     """Episodes without end. Each must be read before the next."""
     game = game_played_in(env)
@@ -100,7 +114,7 @@ def _in_env(env: Any, spec: GameSpec, actor: Actor) -> Iterator[Move]:
             return
         observations, rewards, terminated, truncated, _ = env.step(packed(packing, chosen))
         is_over = any([*terminated.values(), *truncated.values()]) if is_parallel else terminated or truncated
-        yield Move(step, state, actions, tuple(rewards.values()) if is_parallel else (rewards,))
+        yield Move(step, state, actions, tuple(rewards.values() if is_parallel else np.ravel(rewards).tolist()))
 
 
 def _in_game(game: Game, actor: Actor, random: np.random.Generator) -> Iterator[Move]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from drmg.envs import GameEnv
 from drmg.experiments.training.provenance import game_of
-from drmg.game import GameSpec
+from drmg.game import Game, GameSpec
 from drmg.game.foreign import action_counts, lists_every_move, spaces_by_agent
 from drmg.game.names import check_same_numbering, names_of
 from drmg.game.observations import Encoding
@@ -38,18 +38,36 @@ def check_fit(learner: Learner, env: Any) -> None:
         raise ValueError(f"the env observes by {encoding}, but the learner's spec has {reader}")
 
 
-def turn_check(env: Any, spec: GameSpec) -> Callable[..., None] | None:
-    """What to call with the step, live agents, observations and infos before each step. Our bare envs need nothing."""
-    if all(getattr(type(env), name, None) is getattr(GameEnv, name) for name in ("reset", "step")):
+def turn_check(env: Any, spec: GameSpec, scored: Game | None) -> Callable[..., None] | None:
+    """What to call with the step, live agents, observations and infos before each step; None if nothing can be off."""
+    bare, numbered_by = getattr(env, "unwrapped", None), None
+    if isinstance(bare, GameEnv) and scored is not None and not isinstance(spec.read_state, Encoding):
+        numbered_by = bare if scored.checksum() == bare.game.checksum() else None
+    is_bare = all(getattr(type(env), name, None) is getattr(GameEnv, name) for name in ("reset", "step"))
+    if is_bare and numbered_by is None:
         return None
-    return partial(_check_turn, spec, list(spec.agents), spec.legal.unavailable > 0 or not lists_every_move(env))
+    masks_bind = spec.legal.unavailable > 0 or not lists_every_move(env)
+    return partial(_check_turn, spec, list(spec.agents), masks_bind, numbered_by)
 
 
 def _check_turn(
-    spec: GameSpec, agents: list[Any], masks_bind: bool, step: int, live: Sequence[Any], observations: Any, infos: Any
+    spec: GameSpec,
+    agents: list[Any],
+    masks_bind: bool,
+    numbered_by: GameEnv | None,
+    step: int,
+    live: Sequence[Any],
+    observations: Any,
+    infos: Any,
 ) -> None:
     if live != agents:
         check_present(agents, live)
+    if numbered_by is not None and (read := state_of(spec, observations)) != numbered_by.current_state:
+        raise ValueError(
+            f"at step {step}, the learner's spec reads state {read}, but the env is in state"
+            f" {numbered_by.current_state}: its policies are scored in the env's game, so state_fn must give that"
+            " game's numbers"
+        )
     state = None
     for number, agent in enumerate(agents if masks_bind else ()):
         for place, by_agent in (("info", infos), ("observation", observations)):

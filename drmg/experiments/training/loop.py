@@ -95,7 +95,7 @@ class Trainer:
             self._provenance = Provenance(learner, env, self._scorer.game, self._scorer.equilibrium)
             self.selection = Selection(learner, self._provenance, until)
         self._play_check = self._provenance.play_check()
-        self._check_turn, self._check_action = turn_check(env, learner.spec), action_check(learner)
+        self._check_turn, self._check_action = turn_check(env, learner.spec, self._scorer.game), action_check(learner)
 
     @property
     def done(self) -> bool:
@@ -164,9 +164,9 @@ class Trainer:
         by_step = np.array(paid, dtype=np.float64).reshape(-1, spec.num_agents)
         firsts = np.array(starts) // spec.num_agents
         self.lengths[self.played : self.played + len(lines)] = lengths = np.diff(firsts, append=len(by_step))
-        if spec.discount < 1:
+        if (discount := (self._scorer.game or spec).discount) < 1:
             waited = np.arange(len(by_step)) - np.repeat(firsts, lengths)
-            by_step *= spec.discount ** waited[:, None]
+            by_step *= discount ** waited[:, None]
         lines[:, 2:] = np.add.reduceat(by_step, firsts)
         self.played += len(lines)
         if self.done:

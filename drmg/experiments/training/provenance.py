@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from drmg.envs import SeatView
 from drmg.equilibria.concepts import Equilibrium
 from drmg.experiments.training.play_check import PlayCheck
 from drmg.game import Game
@@ -20,6 +21,8 @@ class Provenance:
         self._shifted_steps, own = shifted_steps(env), game_of(env)
         played = None if scored is None else (own or scored).checksum()
         self._same_game = scored is None or scored is own or scored.checksum() == played
+        if isinstance(bare := getattr(env, "unwrapped", None), SeatView):
+            played = bare.checksum()
         source, earlier = _MIXED if under_kernel_wrapper(env) else played, getattr(learner, "played_game", None)
         self._source = _MIXED if earlier and source and earlier != source else source or earlier
         self._difference = self._first_difference(equilibrium)
