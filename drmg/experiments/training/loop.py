@@ -181,7 +181,7 @@ class Trainer:
 
     def _result(self) -> Run:
         table, game, withheld = self.table[: self.played], self._scorer.game, self.selection.withheld
-        choice, lengths = self.selection.final(), self.lengths[: self.played].astype(np.int64)
+        choice, lengths = self.selection.final(), self.lengths[: self.played]
         if withheld:
             table[:, 1] = math.nan
         return Run(
@@ -198,7 +198,7 @@ class Trainer:
             recommended=choice.recommended,
             vacuous=self.selection.why_vacuous(choice),
             until=self.selection.until,
-            lengths=lengths if lengths.all() else None,
-            transitions=int(lengths.sum()) if lengths.all() else None,
+            lengths=lengths.astype(np.int64) if lengths.all() else None,
+            transitions=int(lengths.sum(dtype=np.int64)) if lengths.all() else None,
             agent_names=None if game is None else game.agent_names,
         )
