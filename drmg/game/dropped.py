@@ -4,8 +4,8 @@ The rows keep no outcome of probability 0, though in CRAAM's tables those say wh
 keep the reward of a next state outside the support.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from drmg.game.rows import Entries
 from drmg.support.arrays import BoolArray, FloatArray, IntArray
 from drmg.uncertainty import TV, UncertaintySet
 
+if TYPE_CHECKING:
+    from drmg.game.game import Game
+
 
 class Zero(NamedTuple):
     """An outcome of probability 0 that may be worse for an agent than all that its set can reach without it."""
 
     agent: int
     leaves_support: bool  # which kind of set that is true of
-    place: str
+    row: int
     next_state: int
     reward: float
 
@@ -41,8 +44,8 @@ def find_zeros(entries: Entries, layout: Layout, terminal: BoolArray) -> tuple[Z
         below_floor = new_end | _pays_least(rewards, entries.row, possible)
         for leaves_support, worse in ((True, below_floor), (False, _pays_least(rewards, destination, possible))):
             for at in np.flatnonzero(zero & worse)[:1]:
-                place = layout.describe(entries.row[at])
-                found.append(Zero(agent, leaves_support, place, int(entries.next_state[at]), float(rewards[at])))
+                row, next_state = int(entries.row[at]), int(entries.next_state[at])
+                found.append(Zero(agent, leaves_support, row, next_state, float(rewards[at])))
     return tuple(found)
 
 
@@ -54,18 +57,27 @@ def _pays_least(rewards: FloatArray, key: IntArray, possible: BoolArray) -> Bool
     return rewards < lowest[group]
 
 
-def check_zeros(zeros: Iterable[Zero], sets: Sequence[UncertaintySet], horizon: int, num_states: int) -> None:
+def check_zeros(zeros: Sequence[Zero], sets: Sequence[UncertaintySet], game: "Game") -> None:
     """Refuse sets that could send mass to one of `zeros`. Under a divergence such as KL, that is infinitely far."""
     for zero in zeros:
         ball = sets[zero.agent]
         reaches = ball.leaves_support or isinstance(ball, TV)
-        if reaches and ball.leaves_support == zero.leaves_support and ball.radii(horizon, num_states).any():
+        if reaches and ball.leaves_support == zero.leaves_support and ball.radii(game.num_steps, game.num_states).any():
             raise ValueError(
-                f"the outcome at {zero.place} with next state {zero.next_state} and reward {zero.reward:g} has"
-                f" probability 0, so a game does not keep it; but under {ball!r} it could lower the value of agent"
-                f" {zero.agent}. If the adversary may go there, give it a tiny probability such as 1e-12; if not,"
-                " remove the outcomes of probability 0"
+                f"the outcome at {_describe(zero, game)} has probability 0, so a game does not keep it; but under"
+                f" {ball!r} it could lower the value of agent {zero.agent}. If the adversary may go there, give it a"
+                " tiny probability such as 1e-12; if not, remove the outcomes of probability 0"
             )
+
+
+def _describe(zero: Zero, game: "Game") -> str:
+    """The outcome by the game's names, since a table's state 1 may be the game's state 0."""
+    step, state, joint_action = game.layout.place(zero.row)
+    states = game.state_names or range(game.num_states)
+    choices = game.action_names or map(range, game.num_actions)
+    actions = [own[action] for own, action in zip(choices, game.layout.actions(joint_action), strict=True)]
+    place = f"{'' if game.is_stationary else f'step {step}, '}state {states[state]!r}, actions {actions}"
+    return f"{place} with next state {states[zero.next_state]!r} and reward {zero.reward:g}"
 
 
 def check_keeps_to_support(agent: int, ball: UncertaintySet) -> None:

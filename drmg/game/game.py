@@ -198,7 +198,7 @@ class Game(Immutable):
 
     def _checked_sets(self, uncertainty: Uncertainty) -> tuple[UncertaintySet, ...]:
         sets = as_sets(uncertainty, self.num_agents)
-        check_zeros(self._zeros, sets, self.num_steps, self.num_states)
+        check_zeros(self._zeros, sets, self)
         for agent, each in enumerate(sets):
             radii = each.radii(self.num_steps, self.num_states)
             if agent in self._rewarded_by_next_state and radii.any():

@@ -210,7 +210,6 @@ class _GameTable:
             num_actions=self.layout.num_actions,
             legal=legal,
             discount=discount,
-            uncertainty=uncertainty,
             initial=self._initial(initial),
             terminal=np.flatnonzero(self.terminal).tolist(),
         )
@@ -220,7 +219,7 @@ class _GameTable:
         return game.with_names(
             states=self.states.names if self.states.is_named else None,
             actions=[own.names for own in choices] if any(own.is_named for own in choices) else None,
-        )
+        ).with_uncertainty(uncertainty)  # last, so that a refusal uses the names
 
     def _check_start(self, game: Game) -> None:
         """The lines of a state that cannot occur only fill the table up, so play must not start there."""

@@ -209,3 +209,13 @@ def test_a_tuple_that_names_a_state_is_not_taken_for_numbers(tmp_path):
     for ambiguous in ({"terminal": (2, 1)}, {"initial": (1, 0, 0, 0)}):
         with pytest.raises(ValueError, match="may be the state of that name"):
             drmg.read_table(path, 5, **ambiguous)
+
+
+def test_a_refused_line_of_probability_0_is_called_as_in_the_table(read, tmp_path):
+    text = CRAAM + "1,5,2,1,10\n1,5,3,0,-100\n"
+    message = re.escape("state '1', actions ['5'] with next state '3' and reward -100")
+    with pytest.raises(ValueError, match=message):
+        read(text, uncertainty="tv:0.1")
+    read(text).save(tmp_path / "game.npz")
+    with pytest.raises(ValueError, match=message):
+        drmg.load(tmp_path / "game.npz").with_uncertainty("tv:0.1")
