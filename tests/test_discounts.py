@@ -161,6 +161,21 @@ def test_sgamesolvers_tables_are_read(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        (LISTED, "STATE,A_ANN,A_BO,U_BO,U_ANN,TO_STATE"),
+        (LISTED, "State,A Ann,A Bo,U Bo,U Ann,To State"),
+        (SPREAD, "STATE;A_ANN;A_BO;U_BO;U_ANN;PHI_STORM;PHI_CALM"),
+    ],
+)
+def test_sgamesolvers_headings_may_be_spelled_like_any_others(tmp_path, text, header):
+    (path := tmp_path / "game.csv").write_text(header + text[text.index("\n") :])
+    game = drmg.read_table(path)
+    assert game.state_names == ("calm", "storm")
+    assert drmg.solve(game).start_values == pytest.approx([2, 3])
+
+
+@pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("0.8,0.8", "0.8,0.9", "line 4: all agents must share one discount"),

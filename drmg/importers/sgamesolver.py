@@ -4,11 +4,12 @@ Their columns are `state`, `a_NAME` and `u_NAME` for each agent, and either `to_
 The line whose state is `delta` holds the discounts. Probability that a line leaves over ends the episode.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from drmg.support.fields import read_number
-from drmg.support.tables import REMARK, Lines
+from drmg.support.tables import REMARK, Lines, plain
 
 #: What rounding to four decimals can take from one probability. No more than that is not read as an ending.
 _ROUNDING = 5e-5
@@ -16,18 +17,19 @@ _ROUNDING = 5e-5
 
 def as_outcomes(name: str, header: list[str], lines: Lines) -> tuple[list[str], Lines]:
     """The header and lines in `read_table`'s own columns. A table that is not sgamesolver's is left as it is."""
-    agents = [heading[2:] for heading in header if heading.startswith("a_")]
-    targets = [heading for heading in header if heading == "to_state" or heading.startswith("phi_")]
+    headings = list(map(_usual_spelling, header))
+    agents = [heading[2:] for heading in headings if heading.startswith("a_")]
+    targets = [heading for heading in headings if heading == "to_state" or heading.startswith("phi_")]
     if not agents or not targets:
         return header, lines
     own = ["state", *(f"{kind}_{agent}" for kind in "au" for agent in agents)]
-    given = sorted(heading for heading in header if heading and not REMARK.match(heading))
+    given = sorted(heading for heading in headings if heading and not REMARK.match(heading))
     if given != sorted({*own, *targets}) or ("to_state" in targets and len(targets) > 1):
         raise ValueError(
             f"{name} looks like a table of sgamesolver, whose columns are {', '.join(own)}, and either to_state or one"
             f" phi_ column for each state; but it has {', '.join(given)}"
         )
-    records = [(number, dict(zip(header, _texts(line, len(header)), strict=False))) for number, line in lines]
+    records = [(number, dict(zip(headings, _texts(line, len(header)), strict=False))) for number, line in lines]
     discount = _discount(name, [each for each in records if each[1]["state"] == "delta"], agents)
     outcomes = (
         (number, [*map(fields.get, own), *outcome, *discount])
@@ -37,6 +39,13 @@ def as_outcomes(name: str, header: list[str], lines: Lines) -> tuple[list[str], 
     )
     numbered = [f"{kind}_{agent}" for kind in ("action", "reward") for agent in range(len(agents))]
     return ["state", *numbered, "next_state", "probability", "ends", *["discount"] * len(discount)], outcomes
+
+
+def _usual_spelling(heading: str) -> str:
+    """`to_state` for `To State`, and `a_Ann` for `A Ann`. The name of an agent or a state stays as it is."""
+    if match := re.fullmatch(r"(a|u|phi)[\W_](.+)", heading, re.IGNORECASE):
+        return f"{match[1].lower()}_{match[2]}"
+    return heading if REMARK.match(heading) else {"state": "state", "tostate": "to_state"}.get(plain(heading), heading)
 
 
 def _texts(line: Sequence[Any], count: int) -> list[str]:

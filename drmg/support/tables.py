@@ -101,7 +101,7 @@ class Schema:
     def column(self, heading: str) -> str | None:
         """The column that a field of the header names."""
         for name in () if REMARK.match(heading.strip()) else (*self.required, *self.optional, *self.aliases):
-            if match := re.fullmatch(_plain(name) + (r"(\d{0,4})" if name.endswith("*") else "()"), _plain(heading)):
+            if match := re.fullmatch(plain(name) + (r"(\d{0,4})" if name.endswith("*") else "()"), plain(heading)):
                 return self.aliases.get(name, name).replace("*", str(int(match[1] or 0)))
         return None
 
@@ -112,7 +112,7 @@ class Schema:
             if (column := self.column(heading)) in found:
                 raise ValueError(f"{place}: both {header[found[column][0]]!r} and {heading!r} name the column {column}")
             if column:
-                found[column] = at, kinds.get(column) or kinds[re.sub(r"\d+$", "*", column)], _plain(heading)
+                found[column] = at, kinds.get(column) or kinds[re.sub(r"\d+$", "*", column)], plain(heading)
         for heading in (each for each in header if each and not REMARK.match(each) and not self.column(each)):
             number = heading[len(heading.rstrip("0123456789")) :] or "0"
             absent = {name.replace("*", number) for name in kinds} - found.keys()
@@ -131,7 +131,8 @@ class Schema:
         return f"the columns are {listed.replace('*', '0...')}"
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A heading in lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
 
 
