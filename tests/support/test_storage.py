@@ -202,3 +202,41 @@ def test_a_learner_of_version_1_keeps_its_counts_policy_and_settings(tmp_path):
     assert learner.certificate() == pytest.approx(stored["certificates"][0], rel=0.1)
     assert {name: getattr(learner, name) for name in stored["settings"]} == stored["settings"]
     assert (learner.plans, learner.played_game) == (stored["progress"]["plans"], stored["progress"]["played_game"])
+
+
+def game_of_version_2():
+    """The game in stored/game-2.npz. It has all that version 2 added, and an outcome of probability 0."""
+    game = drmg.Game.from_outcomes(
+        step=[0, 0, 0, 0, 1, 1, 1],
+        state=[0, 0, 0, 1, 0, 0, 1],
+        actions=[[0], [0], [1], [0], [0], [1], [0]],
+        probability=[1, 0, 1, 1, 1, 1, 1],
+        next_state=[0, 1, 0, 1, 0, 0, 1],
+        rewards=[[1], [-9], [0], [0], [2], [4], [0]],
+        horizon=2,
+        discount=0.5,
+        uncertainty="kl:0.1",
+    )
+    return game.with_names(["home", "away"], [["go", "stay"]], ["walker"]).with_possible_states([[0], [0]])
+
+
+def test_files_of_version_2_still_open():
+    game, loaded = game_of_version_2(), drmg.load(STORED / "game-2.npz")
+    assert_same(loaded, game)
+    assert (loaded.legal, loaded.possible_states, loaded.agent_names) == (game.legal, game.possible_states, ("walker",))
+    with pytest.raises(ValueError, match="next state 'away' and reward -9 has probability 0"):
+        loaded.with_uncertainty("tv:0.1")
+    policy = drmg.load(STORED / "policy-2.npz")
+    assert policy.names == (("home", "away"), ("go", "stay"))
+    assert drmg.evaluate(loaded, policy).start_values[0] == 1 + 0.5 * 4
+
+
+@pytest.mark.parametrize("name", ["ronavi", "nash-vi", "posterior", "independent-q", "v-learning", "uniform"])
+def test_learners_of_version_2_open_and_go_on(name):
+    """Each has played 200 episodes of this game."""
+    env = drmg.make("drmg/FailState-v0", actions=2, states=3, horizon=2, uncertainty="contamination:0.1")
+    learner, stored = drmg.load(STORED / f"{name}-2.npz"), storage.read_archive(STORED / f"{name}-2.npz", {name: dict})
+    assert (type(learner), learner.spec.fail_states) == (drmg.learners.LEARNERS[name], ((2,), (2,)))
+    np.testing.assert_array_equal(learner.policy.joint, stored["policy"])
+    drmg.train(learner, env, 10, seed=0, progress=False)
+    assert learner.episodes_played == 210
