@@ -146,7 +146,7 @@ class PosteriorDraw:
         estimate, spec = self._estimate, self._spec
         rows, by_state = estimate.model.rows, estimate.visits(step)
         layer = estimate.counts.layout.rows_of(estimate.counts.layers[step])
-        place, outcomes = np.flatnonzero(by_state), rows.outcomes_of(layer)
+        place, (outcomes, owners) = np.flatnonzero(by_state), estimate.outcomes(step)
         visits, state = by_state.take(place), state_in_layer(place, spec.num_joint_actions)
         rarity = by_state.sum(axis=1)[state] / visits
         choices = spec.legal.at(step).sum(axis=1)[state] if spec.legal.unavailable else spec.num_joint_actions
@@ -158,7 +158,7 @@ class PosteriorDraw:
         return _Played(
             place=place,
             first=rows.start[layer][place] - outcomes.start,
-            owner=np.searchsorted(place, estimate.owners[outcomes] - layer.start),
+            owner=np.searchsorted(place, owners),
             frequency=rows.probability[outcomes],
             rewards=rows.rewards[outcomes].T.copy(),
             discount=np.where(rows.ends[outcomes], 0.0, spec.discount),

@@ -121,7 +121,6 @@ def curves_of(line: Line) -> dict[str, np.ndarray]:
     """`Run.curves`. A method, which plays no episodes, has one entry: its returned policy after all its data."""
     fields, run = line.fields, line.result.load()
     curves = run.curves()
-    curves |= {f"returns_{agent}": own for agent, own in zip(line.agents, run.returns.T, strict=False)}
     if not len(run.returns):
         known = fields | {"episode": fields["episodes"] or math.nan, "gap": fields["policy_gap"]}
         return {name: np.array([known[name]]) for name in curves}

@@ -13,7 +13,7 @@ from drmg.experiments.figures.learning import by_agent
 from drmg.experiments.results.frames import Line
 from drmg.experiments.results.series import BUDGETS, samples_of
 from drmg.experiments.results.tex import tex
-from drmg.game.game import agent_names
+from drmg.game.names import agent_names
 
 _HEAD_WIDTH = 14  # characters, about as wide as a mean with its interval
 

@@ -49,12 +49,14 @@ class GameChoice:
 
 def game_digests(game: Game) -> tuple[str, str]:
     """Checksums of all that a game's values depend on, and of its names."""
-    content = [game.checksum(), game.uncertainty]
-    names = [game.state_names, game.action_names]
+    content: list[Any] = [game.checksum(), game.uncertainty]
+    names: list[Any] = [game.state_names, game.action_names]
     # What a game lacks is left out, so that stored runs keep their keys.
-    return digest([*content, *filter(None, [game.possible_states])]), digest(
-        [*names, *filter(None, [game.agent_names])]
-    )
+    if game.possible_states:
+        content.append(game.possible_states)
+    if game.agent_names:
+        names.append(game.agent_names)
+    return digest(content), digest(names)
 
 
 def sets_text(uncertainty: Sequence[UncertaintySet]) -> str:
