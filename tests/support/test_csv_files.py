@@ -10,6 +10,7 @@ from drmg.support.csv_files import writing
 from drmg.support.csv_files.columns import Schema
 from drmg.support.csv_files.fields import Kind
 from drmg.support.csv_files.reading import read_csv
+from drmg.support.csv_files.text import CsvText
 from drmg.support.decoding import decode
 from drmg.support.importing import import_extra
 
@@ -110,6 +111,38 @@ def test_labels_and_lines_hold_in_a_long_file(read):
     table = read(HEADER + "".join(f"{at},s{at % 7},0\n" for at in range(count)))
     assert table["next_state"].tolist() == [at % 7 for at in range(count)]
     assert str(table.error(count - 1, "step", "is odd")).endswith(f"line {count + 1}, column step: {count - 1} is odd")
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize("spare", [0, 2])
+def test_blank_rows_and_empty_columns_are_left_to_pandas(read, monkeypatch, delimiter, spare):
+    monkeypatch.delattr(CsvText, "evened")
+    rows = ["step,next_state,reward_0,note", "", "0,a,1", ",,,", " ", '1,"b c",2,x', "", "", "2,a,3,", ",,,"]
+    table = read("".join(f"{row}{',' * spare}\r\n" for row in rows).replace(",", delimiter))
+    assert table["reward_0"].tolist() == [1, 2, 3]
+    assert table.lines.tolist() == [3, 6, 9]
+
+
+def test_pandas_reads_a_file_as_the_check_of_each_line_does(read, monkeypatch):
+    def outcome(text):
+        try:
+            table = read(text)
+        except ValueError as error:
+            return str(error)
+        return table.lines.tolist(), table.labels, {name: own.tolist() for name, own in table.columns.items()}
+
+    random, texts = np.random.default_rng(0), []
+    usual = ["0,a,1", "1,b,2,x", "2,7,3,", '3,"c,d",4,"y"', "", ",", ",,,,,", "  "]
+    odd = ["4,a", "5", '""', ",a,1", "6,a,,", "7,a,1,x,y", '8,a,1,"x\n\ny"', '9,"a,1', " 1,a,2", "\xa0", "1,a,2\r3,b,4"]
+    for _ in range(300):
+        spare, delimiter = "," * random.integers(3), random.choice([",", ";", "\t", " "])
+        rows = [random.choice(usual if random.random() < 0.85 else odd) for _ in range(random.integers(6))]
+        rows = [HEADER.strip() + ",note" + spare, *(row + spare * (random.random() < 0.9) for row in rows)]
+        texts.append("\n".join(rows).replace(",", delimiter))
+    quick = list(map(outcome, texts))
+    monkeypatch.setattr(CsvText, "even_lines", lambda *_: None)
+    for text, found in zip(texts, quick, strict=True):
+        assert found == outcome(text), text
 
 
 @pytest.mark.parametrize(

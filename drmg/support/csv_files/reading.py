@@ -33,9 +33,10 @@ def read_csv(source: Any, schema: Schema) -> CsvColumns:
 def _read_file(text: CsvText, schema: Schema) -> CsvColumns:
     header, lines = schema.translate(text.name, text.header, text.checked_lines())
     found = schema.positions(header, f"{text.name}, line {text.header_line}")
-    body, places = text.body, [at for at, _, _ in found.values()]
-    if header != text.header or (numbers := text.even_lines()) is None:
-        (body, numbers), places = text.evened(lines, found), list(range(len(places)))
+    places = [at for at, _, _ in found.values()]
+    if header != text.header or not (even := text.even_lines(max(places) + 1)):
+        even, places = text.evened(lines, found), list(range(len(places)))
+    body, numbers = even
     if not len(numbers):
         raise ValueError(f"{text.name} has a header, but nothing below it")
     usual = DELIMITERS[text.delimiter]

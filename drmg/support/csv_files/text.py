@@ -1,7 +1,7 @@
 """A file's text: where its header is, and whether pandas can be trusted with the lines below it.
 
 pandas fills short lines up, lets a stray quotation mark swallow lines, and does not say which line a row came from.
-So it gets only even text, in which each line is one full row. Any other is first checked and evened out.
+So it gets only even text, in which each line is empty or one row with all that is read. Any other is evened out first.
 """
 
 import csv
@@ -48,21 +48,28 @@ class CsvText:
             self.delimiter = next(used, self.delimiter)
         self._unread = {place for place, heading in enumerate(self.header) if not schema.column(heading)}
 
-    def even_lines(self) -> IntArray | None:
-        """The numbers of the lines, if each has a field for every heading, and none is blank or oddly quoted."""
-        delimiter, body = self.delimiter.encode(), self.body
-        if not all(self.header[1:]) or (delimiter == b" " and b"  " in body):
+    def even_lines(self, needed: int) -> tuple[bytes, IntArray] | None:
+        """The lines that are not blank, and their numbers; if each has the `needed` fields, and no odd quoting."""
+        delimiter, named = self.delimiter.encode(), len(self.header) - self.header[1:].count("")
+        if not all(self.header[1:named]) or (delimiter == b" " and b"  " in self.body):
             return None
-        body = b"\n%b\n" % (body.replace(b"\r\n", b"\n") if b"\r" in body else body).rstrip(b"\n")
-        # A line may be blank if it starts with a space or an empty field.
-        if re.search(rf'\n"?+[\s{self.delimiter}"]', body.decode()):
+        body = b"\n%b\n" % (self.body.replace(b"\r\n", b"\n") if b"\r" in self.body else self.body).rstrip(b"\n")
+        if named < len(self.header):  # a spreadsheet has saved empty columns
+            body = body.replace(delimiter * (len(self.header) - named) + b"\n", b"\n")
+        body = re.sub(rb"\n[ \t%b]+(?=\n)" % delimiter, b"\n", body)
+        # Any other line may be blank if it starts with a space or an empty field.
+        if re.search(rf'\n(?!\n)"?+[\s{self.delimiter}"]', body.decode()):
             return None
-        if b'"' in body:
-            body = re.sub(rb'"(?<=[%b\n]")[^"\r\n]*"(?=[%b\n])' % (delimiter, delimiter), b"", body)
-        outline = body.translate(None, bytes(range(256)).translate(None, delimiter + b'"\r\n'))[1:]
-        count = len(outline) // len(self.header)
-        even = outline == (delimiter * (len(self.header) - 1) + b"\n") * count
-        return np.arange(count) + self.header_line + 1 if even else None
+        quoted = rb'"(?<=[%b\n]")[^"\r\n]*"(?=[%b\n])' % (delimiter, delimiter)
+        unquoted = re.sub(quoted, b"", body) if b'"' in body else body
+        outline = unquoted.translate(None, bytes(range(256)).translate(None, delimiter + b'"\r\n'))
+        widths = np.diff(np.flatnonzero(np.frombuffer(outline, np.uint8) == ord("\n")))
+        (kept,), fewest = np.nonzero(widths > 1), named if delimiter == b" " else needed
+        blank = len(widths) - len(kept)
+        if b'"' in outline or b"\r" in outline or (blank and blank != len(re.findall(rb"\n(?=\n)", body))):
+            return None
+        is_even = ((widths[kept] >= fewest) & (widths[kept] <= named)).all()
+        return (body, kept + self.header_line + 1) if is_even else None
 
     def checked_lines(self) -> Lines:
         """The lines that hold anything. Data in the fields that are not read is refused."""
