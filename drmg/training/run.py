@@ -1,6 +1,5 @@
 """The result of training, as arrays, a table, a summary and a figure."""
 
-import csv
 import math
 import pkgutil
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import numpy as np
 
 from drmg.game import Policy
 from drmg.support.arrays import FloatArray, Immutable, IntArray, freeze
+from drmg.support.csv_files.writing import csv_parts
 from drmg.support.display import aligned
 from drmg.support.storage import PathLike, atomic, read_archive, write_archive
 from drmg.training.metrics import METRIC
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NO_BOUND = "the learner has no certified bound"
-_LINES_AT_ONCE = 10_000
 #: Fields that result.json holds as they are.
 _NOTES = ("withheld", "recommended", "vacuous", "until", "episodes_by_other_code", "transitions", "own_gap")
 
@@ -132,13 +131,10 @@ class Run(Immutable):
         """
         episodes, (regret, gaps) = len(self.returns), self._scores()
         columns = (np.arange(1, episodes + 1), gaps, regret, self.certificates, *self.returns.T, *self.metrics.values())
+        named = "estimated_regret" if self.regret_is_estimate else "regret"
+        returns, metrics = [f"return_{agent}" for agent in self.agents], [METRIC + name for name in self.metrics]
         with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            named = "estimated_regret" if self.regret_is_estimate else "regret"
-            returns, metrics = [f"return_{agent}" for agent in self.agents], [METRIC + name for name in self.metrics]
-            writer.writerow(["episode", "gap", named, "certificate", *returns, *metrics])
-            for first in range(0, episodes, _LINES_AT_ONCE):
-                writer.writerows(zip(*(each[first : first + _LINES_AT_ONCE].tolist() for each in columns), strict=True))
+            file.writelines(csv_parts(["episode", "gap", named, "certificate", *returns, *metrics], columns))
 
     def _scores(self) -> tuple[FloatArray, FloatArray]:
         """The regret and the gaps, NaN without a game."""
