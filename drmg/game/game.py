@@ -1,7 +1,6 @@
 """A distributionally robust Markov game."""
 
 import copy
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drmg.game import inputs, reach
-from drmg.game.horizon import MAX_HORIZON, Horizon, checked_discount, step_axis
+from drmg.game.horizon import MAX_HORIZON, Horizon, Sizes, checked_discount, step_axis
 from drmg.game.inputs import Outcomes
 from drmg.game.layout import Layout, Legal
 from drmg.game.names import agent_names, checked_agent_names, checked_names, named_state
@@ -26,7 +25,7 @@ from drmg.uncertainty import UncertaintySet
 from drmg.uncertainty.parsing import NOMINAL, Uncertainty, as_sets
 
 
-class Game(Immutable):
+class Game(Sizes, Immutable):
     """A tabular game of n agents, H steps and S states, with an uncertainty set per agent.
 
     Args:
@@ -245,21 +244,6 @@ class Game(Immutable):
     def possible_states(self) -> PossibleStates:
         """For each step, the states that can occur at it; None if all can at every step."""
         return reach.lists_of(self.reach[:, :ENDED])
-
-    @property
-    def num_agents(self) -> int:
-        """n."""
-        return len(self.num_actions)
-
-    @property
-    def num_steps(self) -> int:
-        """The length of a policy's step axis: H, or 1 in an endless game."""
-        return self.horizon or 1
-
-    @property
-    def num_joint_actions(self) -> int:
-        """The product of the agents' action counts."""
-        return math.prod(self.num_actions)
 
     @property
     def agents(self) -> tuple[str, ...]:

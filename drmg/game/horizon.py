@@ -1,4 +1,4 @@
-"""A game's horizon and discount. A game whose horizon is None is *endless*."""
+"""A game's horizon, discount and sizes. A game whose horizon is None is *endless*."""
 
 import math
 from typing import Any, TypeAlias
@@ -11,6 +11,28 @@ Horizon: TypeAlias = int | Any
 MAX_HORIZON = 100_000
 #: Rounding errors in an endless game grow like `1 / (1 - discount)`.
 MAX_ENDLESS_DISCOUNT = 0.999999
+
+
+class Sizes:
+    """What follows from the horizon and the action counts, for a game and for its spec."""
+
+    horizon: Horizon
+    num_actions: tuple[int, ...]
+
+    @property
+    def num_agents(self) -> int:
+        """n."""
+        return len(self.num_actions)
+
+    @property
+    def num_steps(self) -> int:
+        """The length of a policy's step axis: H, or 1 in an endless game."""
+        return self.horizon or 1
+
+    @property
+    def num_joint_actions(self) -> int:
+        """The product of the agents' action counts."""
+        return math.prod(self.num_actions)
 
 
 def step_axis(horizon: Horizon) -> int:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from drmg.game import reach
-from drmg.game.horizon import Horizon, checked_discount
+from drmg.game.horizon import Horizon, Sizes, checked_discount
 from drmg.game.inputs import check_size, terminal_mask
 from drmg.game.layout import Legal
 from drmg.game.names import Names, agent_names, checked_agent_names, checked_names
@@ -26,7 +26,7 @@ def _no_reader(observations: Any) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GameSpec:
+class GameSpec(Sizes):
     """A game's sizes and sets, and facts that its environment states. It holds no transition, reward or secret.
 
     A certificate rests on the stated facts, and closes sooner the more there are. They must hold in every state, also
@@ -165,24 +165,9 @@ class GameSpec:
         return spec_of(env, state_fn, facts)
 
     @property
-    def num_agents(self) -> int:
-        """n."""
-        return len(self.agents)
-
-    @property
-    def num_steps(self) -> int:
-        """The length of a policy's step axis: H, or 1 in an endless game."""
-        return self.horizon or 1
-
-    @property
     def effective_horizon(self) -> float:
         """H, or `1 / (1 - discount)` in an endless game."""
         return self.horizon or 1 / (1 - self.discount)
-
-    @property
-    def num_joint_actions(self) -> int:
-        """The product of the agents' action counts."""
-        return math.prod(self.num_actions)
 
     def reach(self, ends_early: bool) -> BoolArray:
         """The mask that a `Game` with these facts has, if it `ends_early` or if it does not."""
@@ -206,7 +191,8 @@ class GameSpec:
     def to_record(self) -> Record:
         """The spec in a form that can be stored. A `state_fn` is code, so it is left out."""
         reader: Any = self.read_state
-        kept = {name: value for name, value in getattr(reader, "__dict__", {}).items() if name != "state_fn"}
+        own = fields(reader) if is_dataclass(reader) else ()
+        kept = {each.name: getattr(reader, each.name) for each in own if each.name != "state_fn"}
         return vars(self) | {
             "legal": list(self.legal) if self.legal.unavailable else None,
             "uncertainty": [each.to_record() for each in self.uncertainty],
@@ -228,8 +214,7 @@ class GameSpec:
         else:
             raise ValueError("its spec had a state_fn, which no file holds: pass the same function as state_fn=")
         sets = [UncertaintySet.from_record(each) for each in record["uncertainty"]]
-        fields: Record = record | {"read_state": reader, "uncertainty": sets}
-        return cls(**fields)
+        return cls(**{**record, "read_state": reader, "uncertainty": sets})
 
 
 def check_spec(spec: GameSpec) -> GameSpec:
