@@ -25,10 +25,11 @@ def check_outcome(
     ):
         if not low <= reward <= high:
             raise ValueError(f"{agent} earned {reward!r}, outside its reward_range ({low!r}, {high!r})")
-        if holds(fails, state) and reward != 0:
-            raise ValueError(f"{agent} earned {reward!r} in one of its fail_states, which must pay nothing")
-        if holds(fails, state) and next_state != ENDED and not holds(fails, next_state):
-            raise ValueError(f"play left the fail_states of {agent} for state {next_state}")
+        if fails and holds(fails, state):
+            if reward != 0:
+                raise ValueError(f"{agent} earned {reward!r} in one of its fail_states, which must pay nothing")
+            if next_state != ENDED and not holds(fails, next_state):
+                raise ValueError(f"play left the fail_states of {agent} for state {next_state}")
     if spec.deterministic_rewards and earlier_rewards not in (None, rewards):
         raise ValueError(f"the rewards changed from {earlier_rewards} to {rewards}, despite deterministic_rewards")
     if next_state == ENDED and before_last_step and spec.ends_early is False:

@@ -1,8 +1,8 @@
 """The outcomes that play has shown, Eq. (6). Memory follows the distinct outcomes seen."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,6 +31,11 @@ def ending_in(state: Any) -> Any:
 
 def _state_of(next_state: IntArray) -> IntArray:
     return np.where(next_state < ENDED, ending_in(next_state), next_state)
+
+
+def _keys(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """The lines of some columns, of which the last holds the rewards."""
+    return zip(*(each.tolist() for each in columns[:-1]), zip(*columns[-1].T.tolist(), strict=True), strict=True)
 
 
 class Seen(NamedTuple):
@@ -76,9 +81,9 @@ class Counts:
         by_period = np.zeros((64, periods[-1] + 1), np.int64)
         self._hold(Seen(row, next_state, np.zeros((64, spec.num_agents)), first_visit, times, by_period))
         self._slots: dict[tuple[int, int, int, int, Any], tuple[int, int]] = {}
-        self._first_rewards: dict[int, tuple[float, ...]] = {}
-        self._row_lengths: Counter[int] = Counter()
-        self._reward_variants: Counter[tuple[int, int]] = Counter()
+        self._first_rewards: dict[Any, tuple[float, ...]] = {}
+        self._row_lengths: defaultdict[int, int] = defaultdict(int)
+        self._reward_variants: defaultdict[tuple[int, int], int] = defaultdict(int)
 
     def _hold(self, room: Seen) -> None:
         self._room = room
@@ -101,7 +106,8 @@ class Counts:
         try:
             slot, row = self._slots[layer, state, joint_action, next_state, rewards]
         except (KeyError, TypeError):
-            slot, row = self._slot_for(layer, state, joint_action, next_state, rewards)
+            row = self.layout.row(layer, state, joint_action)
+            slot = self._slot_for(row, layer, state, joint_action, next_state, rewards)
         self._times[slot] += 1
         self._by_period[slot, period] += 1
         self._visits[row] += 1
@@ -123,11 +129,11 @@ class Counts:
         row = self.layout.row(layer, state, joint_action)
         kind = numbered(row, next_state, *rewards.T)
         firsts, known = first_places(kind), len(self._slots)
-        keys = zip(*(each[firsts].tolist() for each in (layer, state, joint_action, next_state, rewards)), strict=True)
+        keys = _keys(*(each[firsts] for each in (row, layer, state, joint_action, next_state, rewards)))
         slots = []
         for index, key in zip(firsts.tolist(), keys, strict=True):
             try:
-                slots.append(self._slot_for(*key)[0])
+                slots.append(self._slot_for(*key))
             except ValueError as error:
                 raise ValueError(f"{place(index)}: {error}") from None
         slot, seen = np.array(slots, np.int64)[kind], self.seen
@@ -139,33 +145,34 @@ class Counts:
         np.add.at(self.starts, state[step == 0], 1)
 
     def _slot_for(
-        self, layer: int, state: int, joint_action: int, next_state: int, given: Sequence[Any]
-    ) -> tuple[int, int]:
-        row = self.layout.row(layer, state, joint_action)
-        # Both layers of a stationary game pay alike.
-        payer = self.layout.row(0, state, joint_action) if self.spec.stationary else row
-        rewards = self._without_rounding(given, self._first_rewards.get(payer))
+        self, row: int, layer: int, state: int, joint_action: int, next_state: int, given: Sequence[Any]
+    ) -> int:
+        payer = (state, joint_action) if self.spec.stationary else row  # both layers of a stationary game pay alike
+        earlier = self._first_rewards.get(payer)
+        rewards = self._without_rounding(given, earlier)
         key = layer, state, joint_action, next_state, rewards
         if key not in self._slots:
-            self._check_new(row, *key, self._first_rewards.get(payer))
+            self._check_new(row, *key, earlier)
             slot = len(self._slots)
             if slot == len(self._room.times):
                 self._hold(Seen._make(np.concatenate([each, np.zeros_like(each)]) for each in self._room))
             room = self._room
             room.row[slot], room.next_state[slot], room.rewards[slot] = row, next_state, rewards
             room.first_visit[slot] = self._visits[row] + 1
-            self._slots[key] = slot, row
-            self._first_rewards.setdefault(payer, rewards)
+            self._slots[key], self._first_rewards[payer] = (slot, row), earlier or rewards
             self._row_lengths[row] += 1
             self._reward_variants[row, next_state] += 1
-        return self._slots[key]
+        return self._slots[key][0]
 
     def _without_rounding(self, given: Sequence[Any], earlier: tuple[float, ...] | None) -> tuple[float, ...]:
         """Undo what float32 or a spreadsheet did to rewards at the edge of their range, or stated to be fixed."""
-        rewards = []
-        for agent, (reward, (low, high)) in enumerate(zip(map(float, given), self.spec.reward_range, strict=True)):
+        rewards = list(map(float, given))
+        if tuple(rewards) == earlier:
+            return earlier
+        for agent, (reward, (low, high)) in enumerate(zip(rewards, self.spec.reward_range, strict=True)):
             nearest = earlier[agent] if earlier and self.spec.deterministic_rewards else min(max(reward, low), high)
-            rewards.append(nearest if abs(reward - nearest) <= REWARD_ROUNDING * max(-low, high) < math.inf else reward)
+            if abs(reward - nearest) <= REWARD_ROUNDING * max(-low, high) < math.inf:
+                rewards[agent] = nearest
         return tuple(rewards)
 
     def _check_new(
@@ -187,7 +194,7 @@ class Counts:
             if before_last_step and not spec.stationary:
                 check_within_reach(self._reach, layer, state, place)
             if (
-                self._reward_variants[row, next_state] >= MAX_REWARDS_PER_TRANSITION
+                self._reward_variants.get((row, next_state), 0) >= MAX_REWARDS_PER_TRANSITION
                 or len(self._slots) - len(self._reward_variants) >= MAX_EXTRA_REWARDS
             ):
                 raise ValueError(
@@ -258,10 +265,7 @@ class Counts:
         counts = cls(spec)
         rows = checks.indices("row", record["row"], len(counts.visits))
         checks.indices("next_state + S + 1", record["next_state"] + spec.num_states + 1, 2 * spec.num_states + 1)
-        for key in zip(
-            *(each.tolist() for each in (*counts.layout.place(rows), record["next_state"], record["rewards"])),
-            strict=True,
-        ):
+        for key in _keys(rows, *counts.layout.place(rows), record["next_state"], record["rewards"]):
             counts._slot_for(*key)
         for name in ("times", "first_visit", "by_period"):
             getattr(counts.seen, name)[:] = checks.indices(name, record[name])
