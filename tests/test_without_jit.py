@@ -118,6 +118,13 @@ def test_a_first_small_solve_compiles_nothing_and_gives_the_same_bits(compiling_
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+def test_a_game_that_a_pure_equilibrium_settles_compiles_no_simplex(tmp_path):
+    dilemma = "drmg.solve_matrix_game([[[3, 0], [4, 1]], [[3, 4], [0, 1]]], 'nash').tolist()"
+    found = in_new_process(f"jit.PYTHON_SECONDS = 0; print({dilemma})", NUMBA_CACHE_DIR=str(tmp_path))
+    assert found == [[0, 0], [0, 1]]
+    assert [each.name.split("-")[0] for each in tmp_path.rglob("scan_and_pivot*.nbi")] == ["scan_and_pivot._scan"]
+
+
 @jit.inner
 def add_inverse(totals, number):
     totals[0] += 1 / number

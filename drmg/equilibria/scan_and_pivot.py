@@ -1,5 +1,6 @@
 """The first stage, which settles nearly every game: a scan for pure equilibria, then the simplex method."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from drmg.equilibria.normal_form import (
     LEAST_RANGE,
     TIE,
     TIE_STAKES,
+    NormalForm,
     accept,
     allocate_game,
     best_pure,
@@ -45,24 +47,38 @@ def run_first_stage(games: MatrixGames, legal: BoolArray) -> int:
 
     The `joint` of a state that is still pending holds nothing of use.
     """
-    # Three entry points, so that only the one in use is compiled. They take the fields, which Numba types faster.
+    # Several entry points, so that only those in use are compiled. They take the fields, which Numba types faster.
     if len(legal):
         return _solve_subgames(legal, *games)
-    if _act_as_one(games):
+    return _solve_whole(games)
+
+
+@register_jitable
+def _solve_whole(games: MatrixGames) -> int:
+    """The first stage where all joint actions are legal."""
+    if games.equilibrium == Equilibrium.TEAM or len(games.num_actions) == 1:
         return _solve_teams(games.payoffs, games.visits, games.pending, games.joint)
-    return _scan_and_pivot(*games)
+    return _pivot(*games) if _scan(*games) else 0
+
+
+@partial(compiled, short_loops=True)
+def _scan(*fields: Any) -> int:
+    """Settle the states in which no mixture can be better than a pure equilibrium."""
+    payoffs, num_actions, equilibrium, visits, pending, joint = fields
+    game, left = allocate_game(num_actions, payoffs.shape[2]), 0
+    for state in range(len(pending)):
+        if pending[state] and load(game, payoffs[state]):
+            pure, _, _, loss = _survey(game, visits[state])
+            if loss == 0 or equilibrium == Equilibrium.NASH:
+                pending[state] = not play(pure, joint[state])
+        left += pending[state]
+    return left
 
 
 @compiled
-def _scan_and_pivot(
-    payoffs: FloatArray,
-    num_actions: IntArray,
-    equilibrium: int,
-    visits: IntArray,
-    pending: BoolArray,
-    joint: FloatArray,
-) -> int:
-    """The first stage for Nash, CE and CCE, where all joint actions are legal."""
+def _pivot(*fields: Any) -> int:
+    """Solve what the scan has left: constant-sum games of two agents, and the best CE or CCE."""
+    payoffs, num_actions, equilibrium, visits, pending, joint = fields
     states, agents, size = payoffs.shape
     correlated = equilibrium != Equilibrium.NASH
     # Nash needs a tableau only for constant-sum games, and a CCE's is large enough for those.
@@ -74,31 +90,30 @@ def _scan_and_pivot(
     pivots = min(20 + 10 * constraints, WORK // ((constraints + 2) * max(size, BATCH_SIZE)))
     left = 0
     for state in range(states):
-        if not pending[state]:
-            continue
-        if not load(game, payoffs[state]):
-            left += 1
-            continue
-        answer, pure = joint[state], best_pure(game, visits[state])
-        top, spread = largest_sum(game.welfare, visits[state])
-        loss = game.welfare[top] - game.welfare[pure] if pure >= 0 else np.inf
-        if 0 < loss <= SAME_SUM and loss <= SAME_SUM * sum_share(game, pure, TIE_STAKES):
-            loss = 0.0
-        if pure >= 0 and (loss == 0 or not correlated):
-            solved = play(pure, answer)
-        elif constraints and agents == 2 and spread <= SAME_SUM:
-            write_minimax(game, tableau, pivots, answer)
-            solved = accept(game, equilibrium, answer) and (not correlated or is_near(game, answer, game.welfare[top]))
-        elif constraints and correlated:
-            write_gains(game, equilibrium, gains)
-            write_program(game.welfare, gains, top, tableau)
-            minimise(tableau, constraints + 2, size, loss - SAME_SUM * min(1.0, LEAST_RANGE * game.scales[-1]), pivots)
-            solved = read_answer(game, gains, tableau, equilibrium, pure, answer)
-        else:
-            solved = False
-        pending[state] = not solved
-        left += not solved
+        if constraints and pending[state] and load(game, payoffs[state]):
+            answer, (pure, top, spread, loss) = joint[state], _survey(game, visits[state])
+            if agents == 2 and spread <= SAME_SUM:
+                write_minimax(game, tableau, pivots, answer)
+                is_stable = accept(game, equilibrium, answer)
+                pending[state] = not (is_stable and (not correlated or is_near(game, answer, game.welfare[top])))
+            elif correlated:
+                write_gains(game, equilibrium, gains)
+                write_program(game.welfare, gains, top, tableau)
+                enough = loss - SAME_SUM * min(1.0, LEAST_RANGE * game.scales[-1])
+                minimise(tableau, constraints + 2, size, enough, pivots)
+                pending[state] = not read_answer(game, gains, tableau, equilibrium, pure, answer)
+        left += pending[state]
     return left
+
+
+@inner
+def _survey(game: NormalForm, visits: IntArray) -> tuple[int, int, float, float]:
+    """The `best_pure` equilibrium, the two results of `largest_sum`, and how much of that sum the equilibrium loses."""
+    pure, (top, spread) = best_pure(game, visits), largest_sum(game.welfare, visits)
+    loss = game.welfare[top] - game.welfare[pure] if pure >= 0 else np.inf
+    if 0 < loss <= SAME_SUM and loss <= SAME_SUM * sum_share(game, pure, TIE_STAKES):
+        loss = 0.0
+    return pure, top, spread, loss
 
 
 @compiled
@@ -122,15 +137,10 @@ def _solve_subgames(legal: BoolArray, *fields: Any) -> int:
         visits = np.empty((stop - first, size), np.int64)
         run = MatrixGames(payoffs, counts, games.equilibrium, visits, games.pending[first:stop], joint)
         gather(games, legal, first, run)
-        left += _solve_teams(payoffs, visits, run.pending, joint) if _act_as_one(run) else _scan_and_pivot(*run)
+        left += _solve_whole(run)
         scatter(legal, first, joint, games.joint)
         first = stop
     return left
-
-
-@register_jitable
-def _act_as_one(games: MatrixGames) -> bool:
-    return games.equilibrium == Equilibrium.TEAM or len(games.num_actions) == 1
 
 
 @inner
