@@ -3,8 +3,8 @@
 import os
 import pickle
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,22 @@ from numba.core.caching import IndexDataCacheFile
 from drmg.support import checksums
 
 
+@contextmanager
+def replaced(module: Any, name: str, value: Any) -> Iterator[None]:
+    """Change a setting of the compiler for the block alone, so that other packages keep theirs."""
+    theirs = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, theirs)
+
+
 def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
     """`numba.njit`, with our cache."""
     folder = _folder_for(Path(function.__code__.co_filename))
-    # Numba reads this setting while it decorates, so other packages keep theirs.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
-    try:
+    with replaced(numba.config, "CACHE_DIR", str(folder or "")):  # Numba reads it while it decorates
         dispatcher = numba.njit(cache=folder is not None, **options)(function)
-    finally:
-        numba.config.CACHE_DIR = theirs
     if folder is not None and not numba.config.DISABLE_JIT:
         # The folder's name covers the source, so neither the file's path nor its date matters: installs share code.
         dispatcher._cache._cache_file = _CheckedFiles(folder, dispatcher._cache._impl.filename_base, source_stamp=None)

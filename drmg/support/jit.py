@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import binding
 from numba.core import event
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
-from drmg.support.compile_cache import cache_folder, cached_njit, is_cached
+from drmg.support.compile_cache import cache_folder, cached_njit, is_cached, replaced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,7 +33,7 @@ def compiled(function: Function, short_loops: bool = False) -> Function:
     """Make an entry point: Python may call it, and it may allocate. It must give the same bits as Python."""
     if SWITCHED_OFF:
         return np.errstate(all="ignore")(function)  # as in compiled code, infinities and NaN arise in silence
-    dispatcher = cached_njit(function, pipeline_class=_ShortLoops if short_loops else _Uncollected, **_OPTIONS)
+    dispatcher = cached_njit(function, pipeline_class=_ShortLoops if short_loops else _Quick, **_OPTIONS)
     dispatcher.__class__, dispatcher.spent = _Deferred, 0.0
     return dispatcher
 
@@ -92,28 +93,32 @@ def machine_code(generator: Callable[..., Any], in_python: Callable[..., Any]) -
     return made
 
 
-class _Uncollected(Compiler):
-    """Pauses the garbage collector, which would take a fifth of the time to search what Numba still needs."""
+class _Quick(Compiler):
+    """Pauses the garbage collector, and unrolls no loop. Either takes a good part of the time, and gains us nothing."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        was_enabled = gc.isenabled()
+        was_enabled, tuning = gc.isenabled(), binding.create_pipeline_tuning_options
+
+        def without_unrolling(*arguments: Any, **keywords: Any) -> Any:
+            options = tuning(*arguments, **keywords)
+            options.loop_unrolling = options.loop_interleaving = False
+            return options
+
         gc.disable()
         try:
-            return super().compile_extra(function)
+            with replaced(binding, "create_pipeline_tuning_options", without_unrolling):
+                return super().compile_extra(function)
         finally:
             if was_enabled:
                 gc.enable()
 
 
-class _ShortLoops(_Uncollected):
+class _ShortLoops(_Quick):
     """Vectorises no loop. Over a row's few outcomes, that only costs time to compile and to run."""
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        theirs, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, False
-        try:
+        with replaced(numba.config, "LOOP_VECTORIZE", False):
             return super().compile_extra(function)
-        finally:
-            numba.config.LOOP_VECTORIZE = theirs
 
 
 class _ForLinking(Compiler):
