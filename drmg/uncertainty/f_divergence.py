@@ -26,6 +26,8 @@ _STAIR = 4e-5
 #: For so many steps the search for the tilt trusts the divergence to be smooth.
 _SECANT_STEPS = 5
 _MAX_STEPS = 200
+#: Newton's method gets so many steps, and ends with one that changes less than this share.
+_NEWTON_STEPS, _SETTLED = 8, 3e-3
 #: An index says where to search for a slope. For each sign it has 1,024 bins an octave, from 2**-24 to 2**16.
 _BIN_BITS, _FIRST_BIN, _BINS = 42, (1023 - 24) << 10, 40 << 10
 _INDEX_SIZE = 2 * _BINS + 1
@@ -166,9 +168,9 @@ def solve(problem: Problem, radius: float, q: FloatArray) -> float:
         mean += problem.p[outcome] * problem.z[outcome]
     inside = _Distribution(0.0, 0.0, 0.0, 0.0, 0.0, mean)
     outside = _Distribution(math.inf, 0.0, 0.0, 0.0, math.inf, 0.0)  # of weight 0, until a real one is found
-    dual, tilt, pivot, earlier = 0.0, 4 * math.sqrt(radius), mean, inside
+    (tilt, pivot, doubt), dual, earlier = _first_guess(problem, radius, mean), 0.0, inside
     for step in range(_MAX_STEPS):
-        trial = _distribution(problem, tilt, pivot * tilt, abs(tilt - earlier.tilt) / 20 + tilt * _STAIR / 2)
+        trial = _distribution(problem, tilt, pivot * tilt, doubt / 20 + tilt * _STAIR * 0.75)
         if math.isnan(trial.mean):
             break
         dual = max(dual, trial.mean + (trial.divergence - radius) / tilt)
@@ -185,7 +187,34 @@ def solve(problem: Problem, radius: float, q: FloatArray) -> float:
         tilt, earlier = _secant_tilt(earlier, trial, aim), trial
         if step >= _SECANT_STEPS or not inside.tilt < tilt < min(outside.tilt, 16 * trial.tilt):
             tilt = _next_tilt(inside, outside, radius, step)
+        doubt = abs(tilt - earlier.tilt)
     return math.nan
+
+
+@inner
+def _first_guess(problem: Problem, radius: float, mean: float) -> tuple[float, float, float]:
+    """A tilt, the level over it, and a doubt: by Newton's method in both, where f is smooth enough for that."""
+    tilt = math.sqrt(radius)
+    level, corners = mean * tilt, problem.corners
+    for _ in range(_NEWTON_STEPS):
+        weight = first = second = 0.0  # the moments of z, weighted by how fast each mass grows with its slope
+        for outcome in range(len(problem.p)):
+            at, z = _corner(problem, tilt, level, outcome), problem.z[outcome]
+            if 0 < at < len(corners) - 3:
+                growth = (
+                    problem.p[outcome] * (corners[at + 3] - corners[at - 3]) / (corners[at + 2] - corners[at - 1]) / 2
+                )
+                weight, first, second = weight + growth, first + growth * z, second + growth * z * z
+        trial, centre = _measure(problem, tilt, level), first / max(weight, 1e-300)
+        divergence, rise = trial.divergence - trial.surplus * (level - tilt * centre), tilt * (second - first * centre)
+        if not (divergence > 0 and 0 < rise < math.inf):
+            break
+        change = min(max(2 * (math.sqrt(radius * divergence) - divergence) / rise, -tilt / 2), 3 * tilt)
+        shift = trial.surplus / weight
+        tilt, level = tilt + change, level + change * centre - shift
+        if abs(change) + abs(shift) < _SETTLED * tilt:
+            return tilt, min(max(level / tilt, 0.0), 1.0), 0.0
+    return 4 * math.sqrt(radius), mean, 4 * math.sqrt(radius)
 
 
 @inner
@@ -253,7 +282,8 @@ def _interpolated_level(one: _Measure, other: _Measure) -> float:
 def _measure(problem: Problem, tilt: float, level: float) -> _Measure:
     surplus = divergence = mean = 0.0
     for outcome in range(len(problem.p)):
-        ratio, height = _corner(problem, tilt, level, outcome)
+        at = np.uint64(_corner(problem, tilt, level, outcome))
+        ratio, height = problem.corners[at], problem.corners[at + np.uint64(1)]
         surplus += problem.p[outcome] * (ratio - 1)
         divergence += problem.p[outcome] * height
         mean += problem.p[outcome] * ratio * problem.z[outcome]
@@ -264,14 +294,14 @@ def _measure(problem: Problem, tilt: float, level: float) -> _Measure:
 def _mass(problem: Problem, mix: _Distribution, outcome: int) -> float:
     if not 0 < mix.tilt < math.inf:
         return problem.p[outcome]
-    low = _corner(problem, mix.tilt, mix.low_level, outcome)[0]
-    high = _corner(problem, mix.tilt, mix.high_level, outcome)[0]
+    low = problem.corners[_corner(problem, mix.tilt, mix.low_level, outcome)]
+    high = problem.corners[_corner(problem, mix.tilt, mix.high_level, outcome)]
     return problem.p[outcome] * _mix(low, high, mix.share)
 
 
 @inner(forceinline=True)
-def _corner(problem: Problem, tilt: float, level: float, outcome: int) -> tuple[float, float]:
-    """The ratio and height of the first corner after which the slope is at least `level - tilt * z`."""
+def _corner(problem: Problem, tilt: float, level: float, outcome: int) -> int:
+    """Where in `corners` the first one stands after which the slope is at least `level - tilt * z`."""
     slope = level - tilt * problem.z[outcome]
     away = min(max(int(np.float64(abs(slope)).view(np.int64) >> _BIN_BITS) - _FIRST_BIN, 0), _BINS - 1)
     place = _BINS - 1 - away if slope < 0 else _BINS + away
@@ -281,7 +311,7 @@ def _corner(problem: Problem, tilt: float, level: float, outcome: int) -> tuple[
         half = count >> 1
         first += half * (problem.corners[np.uint64(3 * (first + half) - 1)] < slope)
         count -= half
-    return problem.corners[np.uint64(3 * first)], problem.corners[np.uint64(3 * first + 1)]
+    return 3 * first
 
 
 @inner
