@@ -97,7 +97,7 @@ class Batch:
         if given.shape != shape or given.dtype.kind not in "iu":
             raise ValueError(f"actions must be integers of shape {shape}, not {given.dtype} of shape {given.shape}")
         table, joint_actions = given.reshape(len(copies.step), -1), np.empty(len(copies.step), np.int64)
-        at, column = _fill_joint_actions(self._table, copies, table.astype(np.int64, order="C"), joint_actions)
+        at, column = _fill_joint_actions(self._table, copies, np.ascontiguousarray(table, np.int64), joint_actions)
         if at >= 0:
             place = int(copies.step[at]), int(copies.state[at])
             check_action(self.game, *place, self._controlled[column], int(table[at, column]), f" in copy {at}")

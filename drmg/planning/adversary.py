@@ -141,8 +141,12 @@ def _later_values(game: Game, model: Model, joint: FloatArray, agent: int) -> Fl
 
 @typed_once
 def _draw(model: Model, worst: _Worst, chosen: IntArray, moves: Moves, uniforms: FloatArray, draws: Draws) -> None:
-    _find_rows(model, worst, chosen, moves, new_scratch(model))
-    _draw_known(model, worst, chosen, moves, uniforms, draws)
+    scratch, done = new_scratch(model), np.int64(0)
+    while done < len(chosen):
+        done = _draw_known(model, worst, chosen, done, moves, uniforms, draws)
+        if done < len(chosen):
+            step, row = _place(model, worst, moves, chosen[done])
+            _find_row(model, worst, np.int64(step), np.int64(row), scratch)
 
 
 @inner(forceinline=True)
@@ -153,25 +157,21 @@ def _place(model: Model, worst: _Worst, moves: Moves, at: Any) -> tuple[Any, Any
 
 
 @inner
-def _find_rows(model: Model, worst: _Worst, chosen: IntArray, moves: Moves, scratch: Scratch) -> None:
-    for index in range(len(chosen)):
-        step, row = _place(model, worst, moves, np.uint64(chosen[index]))
-        if not worst.known[step, row]:
-            _find_row(model, worst, np.int64(step), np.int64(row), scratch)
-
-
-@inner
 def _draw_known(
-    model: Model, worst: _Worst, chosen: IntArray, moves: Moves, uniforms: FloatArray, draws: Draws
-) -> None:
+    model: Model, worst: _Worst, chosen: IntArray, done: int, moves: Moves, uniforms: FloatArray, draws: Draws
+) -> int:
+    """Go on after so many that are `done`, and return where in `chosen` the first unknown row stands."""
     may_split = model.balls.leaves_support[worst.agent] or model.balls.sees_rows[worst.agent]
-    for place in range(len(chosen)):
-        at = np.uint64(chosen[place])
+    for place in range(done, len(chosen)):
+        at = np.uint64(chosen[np.uint64(place)])
         step, row = _place(model, worst, moves, at)
+        if not worst.known[step, row]:
+            return place
         first, count, offset = _outcomes(model, step, row)
         pieces = count + (may_split and worst.layers.moved[step, row] > 0)
         index = quantile(worst.layers.probability[step], first, pieces, uniforms[at])
         _write_piece(model, worst, step, row, offset, first + index if index < count else -1, draws, at)
+    return len(chosen)
 
 
 @inner(forceinline=True)
@@ -224,12 +224,12 @@ def _write_piece(
     model: Model, worst: _Worst, step: Any, row: Any, offset: int, piece: int, draws: Draws, at: Any
 ) -> None:
     """The piece of that place among a step's outcomes; or with -1, the last of the `row`."""
-    rows, layers, outcome = model.rows, worst.layers, offset + piece
+    rows, layers, outcome = model.rows, worst.layers, np.uint64(offset + piece)
     if piece >= 0 and not model.balls.sees_rows[worst.agent]:
         draws.next_state[at], draws.ends[at] = rows.next_state[outcome], rows.ends[outcome]
     else:
         state = layers.next_state[step, piece] if piece >= 0 else layers.destination[step, row]
-        outcome = outcome if piece >= 0 else layers.paid_as[step, row]
+        outcome = outcome if piece >= 0 else np.uint64(layers.paid_as[step, row])
         draws.next_state[at] = rows.next_state[outcome] if state == ENDED else state
         draws.ends[at] = state == ENDED or model.terminal[state]
     draws.paid_as[at] = outcome
