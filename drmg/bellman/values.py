@@ -43,6 +43,25 @@ def _deviation_values(policy: FloatArray, q: FloatArray, num_actions: IntArray, 
     return values
 
 
+@compiled
+def bounding_values(
+    policy: FloatArray, lower_q: FloatArray, upper_q: FloatArray, num_actions: IntArray, deviation: int
+) -> FloatArray:
+    """The `state_values` of a lower and an upper Q, `(2, n, S)`. The upper ones are at least the `deviation_values`.
+
+    At an exact equilibrium of the upper Q, that changes nothing. It keeps a certificate off the solver's tolerance.
+    """
+    agents, states, size = upper_q.shape
+    values, scratch = np.empty((2, agents, states)), np.empty(size)
+    for agent in range(agents):
+        for state in range(states):
+            play, upper = policy[state], upper_q[agent, state]
+            deviating = deviation_value(upper, play, num_actions, agent, deviation, scratch)
+            values[0, agent, state] = expectation(lower_q[agent, state], play)
+            values[1, agent, state] = max(expectation(upper, play), deviating)
+    return values
+
+
 def by_own_action(table: np.ndarray, num_actions: ActionCounts, agent: int) -> np.ndarray:
     """`(S, A)` -> `(S, the agent's action, the others' joint action)`."""
     return np.moveaxis(table.reshape(-1, *num_actions), 1 + agent, 1).reshape(len(table), num_actions[agent], -1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from drmg.bellman.induction import over_steps
 from drmg.bellman.stage import Damper
-from drmg.bellman.values import deviation_values, state_values
+from drmg.bellman.values import bounding_values
 from drmg.equilibria.concepts import Deviation
 from drmg.estimation.bounds import Bounds, CheckedBounds, Later
 from drmg.estimation.estimate import Estimate
@@ -47,14 +47,12 @@ def optimistic_plan(
     spec, num_actions = estimate.spec, estimate.model.num_actions
     policy = np.empty((spec.num_steps, spec.num_states, spec.num_joint_actions))
 
-    def one_step(step: int, values: FloatArray, chooses: bool = True) -> tuple[FloatArray, FloatArray]:
+    def one_step(step: int, values: FloatArray, chooses: bool = True) -> FloatArray:
         later = Later(upper=values[1], lower=values[0])
         upper_q = bounds.upper_q(estimate, step, later)  # Eq. (7)
         policy[step] = play = equilibria(step, upper_q) if chooses else policy[step]  # Eq. (9)
         lower_q = bounds.lower_q(estimate, step, later, play)  # Eq. (8)
-        upper, lower = state_values(play, upper_q), state_values(play, lower_q)  # Eqs. (10) and (11)
-        # At an exact equilibrium this changes nothing. It keeps a certificate from resting on the solver's tolerance.
-        return lower, np.maximum(upper, deviation_values(play, upper_q, num_actions, deviation))
+        return bounding_values(play, lower_q, upper_q, num_actions, int(deviation))  # Eqs. (10) and (11)
 
     lower, upper = over_steps(spec, one_step, (2, spec.num_agents, spec.num_states))
     if spec.horizon is None:  # those are the bounds of play that changes from step to step
