@@ -81,22 +81,25 @@ def _pivot(*fields: Any) -> int:
     payoffs, num_actions, equilibrium, visits, pending, joint = fields
     states, agents, size = payoffs.shape
     correlated = equilibrium != Equilibrium.NASH
-    # Nash needs a tableau only for constant-sum games, and a CCE's is large enough for those.
     constraints = count_constraints(num_actions, equilibrium)
-    if constraints > MAX_TABLEAU // size:
+    if not correlated or constraints > MAX_TABLEAU // size:
         constraints = 0
     game, gains = allocate_game(num_actions, size), np.empty((constraints, size))
     tableau = allocate_tableau(constraints + 2, size)
     pivots = min(20 + 10 * constraints, WORK // ((constraints + 2) * max(size, BATCH_SIZE)))
+    # A constant-sum game needs only a tableau of its own size, so `MAX_TABLEAU` does not bind it.
+    own, replies = (num_actions[0], num_actions[1]) if agents == 2 else (0, 0)
+    minimax = allocate_tableau(replies + 1, own + 1)
+    minimax_pivots = min(20 + 10 * (own + replies), WORK // max(size, BATCH_SIZE))
     left = 0
     for state in range(states):
-        if constraints and pending[state] and load(game, payoffs[state]):
+        if (constraints or agents == 2) and pending[state] and load(game, payoffs[state]):
             answer, (pure, top, spread, loss) = joint[state], _survey(game, visits[state])
             if agents == 2 and spread <= SAME_SUM:
-                write_minimax(game, tableau, pivots, answer)
+                write_minimax(game, minimax, minimax_pivots, answer)
                 is_stable = accept(game, equilibrium, answer)
                 pending[state] = not (is_stable and (not correlated or is_near(game, answer, game.welfare[top])))
-            elif correlated:
+            elif constraints:
                 write_gains(game, equilibrium, gains)
                 write_program(game.welfare, gains, top, tableau)
                 enough = loss - SAME_SUM * min(1.0, LEAST_RANGE * game.scales[-1])

@@ -74,7 +74,7 @@ def solve_matrix_game(
 def solve_games(games: MatrixGames, legal: BoolArray, select: str = WELFARE) -> None:
     """Solve a batch of games as `solve_matrix_game` does, without checking the arguments.
 
-    A state's answer depends on its own payoffs and visits alone. Ctrl-C is heard within about a second if the batch
+    A state's answer depends on its own payoffs and visits alone. Ctrl-C is heard within two seconds if the batch
     has at most 100,000 joint actions, or one game.
 
     Args:

@@ -124,4 +124,16 @@ def test_bad_input_is_refused(payoffs, concept, message):
 def test_a_huge_game_is_solved_if_a_pure_equilibrium_settles_it_and_otherwise_refused(concept):
     assert solve_matrix_game([np.eye(300), np.eye(300)], concept)[0, 0] == 1
     with pytest.raises(ValueError, match=r"actions \(300, 300\) .* too large"):
-        solve_matrix_game([np.eye(300), -np.eye(300)], concept)
+        solve_matrix_game([np.eye(300), -2 * np.eye(300)], concept)
+
+
+@pytest.mark.parametrize("concept", oracle.CONCEPTS)
+def test_a_huge_constant_sum_game_is_solved(concept):
+    # In a diagonal game, each agent is indifferent only if the other plays in inverse proportion to the entries.
+    entries = np.arange(1.0, 301)
+    joint, play = solve_matrix_game([np.diag(entries), 5 - np.diag(entries)], concept), 1 / entries / sum(1 / entries)
+    np.testing.assert_allclose(joint, np.outer(play, play), rtol=1e-9)
+
+    payoffs = np.random.default_rng(0).random((150, 170))
+    joint = solve_matrix_game([payoffs, -payoffs], concept)
+    assert (payoffs @ joint.sum(axis=0)).max() - (joint.sum(axis=1) @ payoffs).min() < 1e-9
