@@ -19,7 +19,7 @@ _ALL_STATES = np.ones(0, bool)
 
 @compiled
 def state_values(policy: FloatArray, q: FloatArray) -> FloatArray:
-    """Average Q under the joint policy, Eqs. (10), (11) and (17). policy: (S, A), q: (n, S, A) -> (n, S)."""
+    """Average Q under the joint policy, Eq. (17). policy: (S, A), q: (n, S, A) -> (n, S)."""
     if policy.shape != q.shape[1:]:
         raise ValueError("the policy must have shape (S, A), and q (n, S, A)")
     values = np.empty(q.shape[:2])
@@ -47,10 +47,13 @@ def _deviation_values(policy: FloatArray, q: FloatArray, num_actions: IntArray, 
 def bounding_values(
     policy: FloatArray, lower_q: FloatArray, upper_q: FloatArray, num_actions: IntArray, deviation: int
 ) -> FloatArray:
-    """The `state_values` of a lower and an upper Q, `(2, n, S)`. The upper ones are at least the `deviation_values`.
+    """The `state_values` of a lower and an upper Q, Eqs. (11) and (10). policy: (S, A), each Q: (n, S, A) -> (2, n, S).
 
-    At an exact equilibrium of the upper Q, that changes nothing. It keeps a certificate off the solver's tolerance.
+    The upper ones are raised to the `deviation_values`. At an exact equilibrium of the upper Q that changes nothing,
+    but it keeps a certificate from resting on the solver's tolerance.
     """
+    if lower_q.shape != upper_q.shape or policy.shape != upper_q.shape[1:]:
+        raise ValueError("the policy must have shape (S, A), and each Q (n, S, A)")
     agents, states, size = upper_q.shape
     values, scratch = np.empty((2, agents, states)), np.empty(size)
     for agent in range(agents):

@@ -10,7 +10,7 @@ import pytest
 
 import drmg
 from drmg.equilibria import ALL_LEGAL
-from drmg.equilibria.concepts import Equilibrium, expectation
+from drmg.equilibria.concepts import Deviation, Equilibrium, expectation
 from drmg.estimation.counts import Counts
 from drmg.learners import Estimate, Later, PaperBonus
 
@@ -67,6 +67,10 @@ def test_equilibria_and_values():
     pennies = np.array([[[1.0, 0, 0, 1]], [[0.0, 1, 1, 0]]])
     policy = equation(9)(pennies, np.array([2, 2]), int(Equilibrium.NASH), ALL_LEGAL)
     assert policy == pytest.approx(0.25)
-    for number in (10, 11, 17):
-        assert equation(number)(policy, pennies) == pytest.approx(0.5)
+    assert equation(17)(policy, pennies) == pytest.approx(0.5)
+    bounds = pennies - 1, pennies, np.array([2, 2]), int(Deviation.COARSE)
+    assert equation(11)(policy, *bounds)[0] == pytest.approx(-0.5)
+    assert equation(10)(policy, *bounds)[1] == pytest.approx(0.5)
+    # Where both show heads, the second agent earns 0, and would earn 1 by deviating.
+    assert equation(10)(np.array([[1.0, 0, 0, 0]]), *bounds)[1].tolist() == [[1], [1]]
     assert expectation(pennies[0, 0], policy[0]) == pytest.approx(0.5)  # compiled by now, for compiled callers only
