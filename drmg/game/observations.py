@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,22 +55,21 @@ class OneHot(Encoding):
 
     name = "one-hot"
 
-    @cached_property
     def _size(self) -> int:
         return self.num_states if self.horizon is None else self.num_states + self.horizon + 1
 
     def space(self) -> spaces.Box:
-        return spaces.Box(0, 1, (self._size,), np.float32)
+        return spaces.Box(0, 1, (self._size(),), np.float32)
 
     def encode(self, step: int, state: int) -> np.ndarray:
-        observation = np.zeros(self._size, "f")
+        observation = np.zeros(self._size(), "f")
         observation[state] = 1.0
         if self.horizon:
             observation[self.num_states + step] = 1.0
         return observation
 
     def encode_many(self, steps: IntArray, states: IntArray) -> np.ndarray:
-        observations = np.zeros((len(states), self._size), np.float32)
+        observations = np.zeros((len(states), self._size()), np.float32)
         batch = np.arange(len(states))
         observations[batch, states] = 1
         if self.horizon:
@@ -80,7 +78,7 @@ class OneHot(Encoding):
 
     def __call__(self, observations: Mapping[Any, Any]) -> int:
         seen = observations[self.agent]
-        if getattr(seen, "size", 0) != self._size:
+        if getattr(seen, "size", 0) != self._size():
             raise self._mismatch(seen)
         return int(seen.argmax())  # the first 1 is the state's
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -191,8 +191,7 @@ class GameSpec(Sizes):
     def to_record(self) -> Record:
         """The spec in a form that can be stored. A `state_fn` is code, so it is left out."""
         reader: Any = self.read_state
-        own = fields(reader) if is_dataclass(reader) else ()
-        kept = {each.name: getattr(reader, each.name) for each in own if each.name != "state_fn"}
+        kept = {name: value for name, value in getattr(reader, "__dict__", {}).items() if name != "state_fn"}
         return vars(self) | {
             "legal": list(self.legal) if self.legal.unavailable else None,
             "uncertainty": [each.to_record() for each in self.uncertainty],
@@ -214,7 +213,8 @@ class GameSpec(Sizes):
         else:
             raise ValueError("its spec had a state_fn, which no file holds: pass the same function as state_fn=")
         sets = [UncertaintySet.from_record(each) for each in record["uncertainty"]]
-        return cls(**{**record, "read_state": reader, "uncertainty": sets})
+        fields: Record = record | {"read_state": reader, "uncertainty": sets}
+        return cls(**fields)
 
 
 def check_spec(spec: GameSpec) -> GameSpec:

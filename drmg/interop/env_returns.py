@@ -92,8 +92,6 @@ def how_it_ends(terminations: Mapping[Any, Any], truncations: Mapping[Any, Any])
     terminated = any(terminations.values())
     if not terminated and not any(truncations.values()):
         return False, False
-    if all(terminations.values()) and terminations.keys() >= truncations.keys():  # the usual case, told quickly
-        return True, True
     if all(terminations.get(agent) or truncations.get(agent) for agent in (*terminations, *truncations)):
         return terminated, True
     raise ValueError(
